@@ -1,0 +1,55 @@
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"io"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// parse returns the root of the one document in data, or reports why there is
+// none and returns nil.
+func parse(data []byte, faults *report) *yaml.Node {
+	// The parser reads UTF-16 too, but explaining its errors needs the text.
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		faults.addAt(startOfFile, cureEncoding)
+		return nil
+	}
+	documents, err := loadDocuments(text)
+	switch {
+	case err != nil:
+		f := explainSyntax(string(text), err)
+		faults.addAt(f.position, f.message)
+		return nil
+	case len(documents) == 0:
+		return &yaml.Node{Kind: yaml.MappingNode, Line: 1, Column: 1}
+	case len(documents) > 1:
+		faults.add(documents[1], `a second YAML document starts here, and a file holds only one; remove the "---"`)
+	}
+	return documents[0].Content[0]
+}
+
+// loadDocuments stops at the second document, which is already one too many.
+func loadDocuments(text []byte) ([]*yaml.Node, error) {
+	limits := loaderlimits.New(loaderlimits.DepthValue(maxDepth))
+	loader, err := yaml.NewLoader(bytes.NewReader(text), yaml.WithPlugin(limits))
+	if err != nil {
+		return nil, err
+	}
+	var documents []*yaml.Node
+	for range 2 {
+		document := new(yaml.Node)
+		if err := loader.Load(document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
+		}
+		documents = append(documents, document)
+	}
+	return documents, nil
+}
