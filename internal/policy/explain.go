@@ -1,0 +1,71 @@
+package policy
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
+)
+
+// Explain says whether who may do op on the server through the client, and
+// why. With a zero op, it is about any access at all.
+func (p *Policy) Explain(who Principal, c *Client, s *Server, op Operation) (allowed bool, why string) {
+	permission := s.Permit(who, c)
+	if len(permission.Scopes) == 0 {
+		if others := p.ClientsFor(who, s); len(others) > 0 {
+			return false, fmt.Sprintf("their roles give %s only through %s, not through %s", s.Name, list(others), c.Name)
+		}
+		if roles := p.RolesOf(who); len(roles) > 0 {
+			return false, fmt.Sprintf("none of their roles (%s) gives access to %s", list(roles), s.Name)
+		}
+		return false, "they hold no role"
+	}
+	gives := fmt.Sprintf("their roles (%s) give %s", list(permission.Roles), list(permission.Scopes))
+	if op == (Operation{}) {
+		return true, gives
+	}
+	needed := s.Needs(op)
+	if len(needed) == 0 {
+		return false, fmt.Sprintf("no scope of %s covers the %s %q", s.Name, op.Kind, op.Name)
+	}
+	return Covers(permission.Scopes, needed), fmt.Sprintf("the %s %q needs %s, and %s", op.Kind, op.Name, list(needed), gives)
+}
+
+func list(names []string) string { return strings.Join(names, ", ") }
+
+// test checks one of the policy's own tests, and runs it if the rest is sound.
+func (c *checker) test(path string, t *policyv1.Test, run bool) {
+	before := len(c.List)
+	client, server := c.clientNamed(path+".client", t.Client), c.serverNamed(path+".server", t.Server)
+	who := Principal{
+		IdP: t.Idp, Subject: t.User,
+		Groups: sortedSet(slices.Clone(t.Groups)), AppRoles: sortedSet(slices.Clone(t.AppRoles)),
+	}
+	switch {
+	case t.Idp != "":
+		c.idp(path+".idp", t.Idp)
+	case len(t.Groups)+len(t.AppRoles) > 0 || t.User != "":
+		c.Add(path+".idp", "needs an idp, since it describes a person")
+	default:
+		who = Principal{Machine: t.Client}
+	}
+	ops := slices.DeleteFunc([]Operation{{Tool, t.Tool}, {Resource, t.Resource}, {Prompt, t.Prompt}},
+		func(op Operation) bool { return op.Name == "" })
+	if len(ops) > 1 {
+		c.Add(path, "names more than one of tool, resource and prompt; write a test for each")
+	}
+	if t.Expect != "allow" && t.Expect != "deny" {
+		c.Add(path+".expect", "must be allow or deny")
+	}
+	if !run || len(c.List) > before {
+		return
+	}
+	var op Operation
+	if len(ops) == 1 {
+		op = ops[0]
+	}
+	if allowed, why := c.policy.Explain(who, client, server, op); allowed != (t.Expect == "allow") {
+		c.Add(path+".expect", fmt.Sprintf("the test expects %s, but %s", t.Expect, why))
+	}
+}

@@ -1,0 +1,99 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/emas/emas/internal/revocation"
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
+)
+
+// Losses returns the targets whose access tokens may allow more than next
+// does. It errs towards too many, since a client that is still entitled only
+// has to refresh.
+func (p *Policy) Losses(next *Policy) []revocation.Target {
+	var lost []revocation.Target
+	for id, c := range p.clientByID {
+		if now := next.Client(id); now == nil || now.Name != c.Name || !subset(c.GrantTypes, now.GrantTypes) {
+			lost = append(lost, revocation.Client(id))
+		}
+	}
+	shrunk := map[string]bool{}
+	for name, role := range p.roles {
+		shrunk[name] = !subset(memberKeys(role), memberKeys(next.roles[name]))
+	}
+	for _, s := range p.servers {
+		now := next.ServerAt(s.Resource)
+		if now == nil || now.Resource != s.Resource || demandsChanged(s, now) {
+			lost = append(lost, revocation.Server(s.Resource))
+			continue
+		}
+		kept := map[string][]rule{}
+		for _, r := range now.rules {
+			kept[r.role.Name] = append(kept[r.role.Name], r)
+		}
+		for _, r := range s.rules {
+			if name := r.role.Name; shrunk[name] || kept[name] == nil {
+				lost = append(lost, revocation.Access(s.Resource, name, ""))
+			} else {
+				lost = append(lost, p.clientLosses(s, r, kept[name])...)
+			}
+		}
+	}
+	return lost
+}
+
+// clientLosses names each client through which the rule gave more than its
+// role's new rules do.
+func (p *Policy) clientLosses(s *Server, old rule, rules []rule) []revocation.Target {
+	if slices.ContainsFunc(rules, func(r rule) bool {
+		return Covers(r.scopes, old.scopes) && slices.Equal(r.access.Clients, old.access.Clients)
+	}) {
+		return nil
+	}
+	var lost []revocation.Target
+	for _, name := range p.clientsOf(old.access) {
+		for _, c := range p.clients[name] {
+			var scopes []string
+			for _, r := range rules {
+				if r.admits(c) {
+					scopes = append(scopes, r.scopes...)
+				}
+			}
+			if !subset(old.scopes, scopes) {
+				lost = append(lost, revocation.Access(s.Resource, old.role.Name, c.ID))
+			}
+		}
+	}
+	return lost
+}
+
+func demandsChanged(old, now *Server) bool {
+	return slices.ContainsFunc(old.Scopes, func(a *policyv1.Scope) bool {
+		b := now.Scope(a.Name)
+		return b != nil && (a.MaxAge.AsDuration() != b.MaxAge.AsDuration() || !slices.Equal(a.Acr, b.Acr) || !slices.Equal(a.Amr, b.Amr))
+	})
+}
+
+// memberKeys flattens a role's members, so that regrouping them changes nothing.
+func memberKeys(role *policyv1.Role) []string {
+	var keys []string
+	for _, m := range role.GetMembers() {
+		add := func(kind string, names ...string) {
+			for _, name := range names {
+				keys = append(keys, m.Idp+" "+kind+" "+name)
+			}
+		}
+		add("group", m.Groups...)
+		add("app_role", m.AppRoles...)
+		add("user", m.Users...)
+		add("client", m.Clients...)
+		if m.Everyone {
+			add("everyone", "")
+		}
+	}
+	return keys
+}
+
+func subset(some, all []string) bool {
+	return Covers(slices.Sorted(slices.Values(all)), some)
+}

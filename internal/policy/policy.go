@@ -1,0 +1,137 @@
+// Package policy decides who may do what. It is pure: the token endpoint, the
+// guard and the admin commands all ask the same compiled [Policy].
+//
+// [Check] vets a document once, when it is applied. [Compile] refuses nothing,
+// so a stored policy always opens, and a reference to nothing gives nothing.
+package policy
+
+import (
+	"slices"
+
+	"github.com/emas/emas/internal/uri"
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
+)
+
+// A Policy is a compiled document. It is never changed.
+type Policy struct {
+	Doc *policyv1.Policy
+
+	servers    map[string]*Server   // by name
+	resources  map[string]*Server   // by resource, as registered and as a key
+	clients    map[string][]*Client // by name; a preset can have several ids
+	clientByID map[string]*Client
+	roles      map[string]*policyv1.Role
+}
+
+// Compile prepares doc for evaluation. The issuer gives hosted clients their ids.
+func Compile(doc *policyv1.Policy, issuer string) *Policy {
+	p := &Policy{
+		Doc:        doc,
+		servers:    map[string]*Server{},
+		resources:  map[string]*Server{},
+		clients:    map[string][]*Client{},
+		clientByID: map[string]*Client{},
+		roles:      map[string]*policyv1.Role{},
+	}
+	for _, s := range doc.GetServers() {
+		server := compileServer(s)
+		p.servers[s.Name] = server
+		p.resources[s.Resource] = server
+		if key, err := uri.ResourceKey(s.Resource); err == nil {
+			p.resources[key] = server
+		}
+	}
+	for _, c := range doc.GetClients() {
+		for _, client := range compileClient(c, issuer) {
+			p.clients[client.Name] = append(p.clients[client.Name], client)
+			p.clientByID[client.ID] = client
+		}
+	}
+	for _, role := range doc.GetRoles() {
+		p.roles[role.Name] = role
+		for _, access := range role.Access {
+			if server := p.servers[access.Server]; server != nil {
+				server.rules = append(server.rules, rule{role, access, server.Expand(access.Scopes)})
+			}
+		}
+	}
+	return p
+}
+
+// Server returns the server of that name, or nil.
+func (p *Policy) Server(name string) *Server { return p.servers[name] }
+
+// ServerAt returns the server that a client means by resource, or nil.
+func (p *Policy) ServerAt(resource string) *Server {
+	if s := p.resources[resource]; s != nil {
+		return s
+	}
+	key, err := uri.ResourceKey(resource)
+	if err != nil {
+		return nil
+	}
+	return p.resources[key]
+}
+
+// Client returns the client with that client_id, or nil.
+func (p *Policy) Client(id string) *Client { return p.clientByID[id] }
+
+// ClientNamed returns the client of that name, or nil.
+func (p *Policy) ClientNamed(name string) *Client {
+	if clients := p.clients[name]; len(clients) > 0 {
+		return clients[0]
+	}
+	return nil
+}
+
+// Role returns the role of that name, or nil.
+func (p *Policy) Role(name string) *policyv1.Role { return p.roles[name] }
+
+// RolesOf returns the names of all the roles that who holds.
+func (p *Policy) RolesOf(who Principal) []string {
+	var names []string
+	for _, role := range p.Doc.GetRoles() {
+		if who.holds(role) {
+			names = append(names, role.Name)
+		}
+	}
+	return names
+}
+
+// ForGuard returns the part of the policy that the server's guards may see.
+func (p *Policy) ForGuard(s *Server) *policyv1.Policy {
+	doc := &policyv1.Policy{Servers: []*policyv1.Server{s.Server}}
+	var names []string
+	for _, r := range s.rules {
+		if n := len(doc.Roles); n == 0 || doc.Roles[n-1].Name != r.role.Name {
+			doc.Roles = append(doc.Roles, &policyv1.Role{Name: r.role.Name})
+		}
+		role := doc.Roles[len(doc.Roles)-1]
+		role.Access = append(role.Access, r.access)
+		names = append(names, p.clientsOf(r.access)...)
+	}
+	for _, name := range sortedSet(names) {
+		for _, c := range p.clients[name] {
+			doc.Clients = append(doc.Clients, &policyv1.Client{Name: name, ClientId: c.ID})
+		}
+	}
+	return doc
+}
+
+// clientsOf returns the names of the clients that an access entry admits.
+func (p *Policy) clientsOf(access *policyv1.Access) []string {
+	if !slices.Contains(access.Clients, everyClient) {
+		return access.Clients
+	}
+	names := make([]string, 0, len(p.clients))
+	for name := range p.clients {
+		names = append(names, name)
+	}
+	return names
+}
+
+// sortedSet sorts names in place and drops repeats.
+func sortedSet(names []string) []string {
+	slices.Sort(names)
+	return slices.Compact(names)
+}
