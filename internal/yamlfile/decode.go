@@ -12,7 +12,10 @@ import (
 	"github.com/emas/emas/internal/problem"
 )
 
-const topLevel = "the file"
+const (
+	topLevel    = "the file"
+	wantMapping = ` must hold keys and values, written "key: value"`
+)
 
 // A decoder fills a message from a tree that checkTree has passed. It carries
 // on after a fault, so that one run reports them all.
@@ -22,10 +25,11 @@ type decoder struct {
 }
 
 func (d *decoder) message(n *yaml.Node, m protoreflect.Message, path string) {
-	if !d.isMapping(n, path) {
+	mapping, fields := resolve(n), m.Descriptor().Fields()
+	if mapping.Kind != yaml.MappingNode {
+		d.notAMessage(n, fields, path)
 		return
 	}
-	mapping, fields := resolve(n), m.Descriptor().Fields()
 	for _, e := range entries(mapping) {
 		field := fields.ByName(protoreflect.Name(e.key.Value))
 		switch {
@@ -109,7 +113,8 @@ func (d *decoder) stringMap(n *yaml.Node, m protoreflect.Map, field protoreflect
 		d.faults.add(n, path+" "+errUnsupported.Error())
 		return
 	}
-	if !d.isMapping(n, path) {
+	if resolve(n).Kind != yaml.MappingNode {
+		d.faults.add(n, path+wantMapping)
 		return
 	}
 	path = "each value of " + path
@@ -159,20 +164,16 @@ func (d *decoder) text(n *yaml.Node, path string) (string, bool) {
 	return text, err == nil
 }
 
-// isMapping reports whether n is a mapping, and records a fault if it is not.
-func (d *decoder) isMapping(n *yaml.Node, path string) bool {
-	target := resolve(n)
-	if target.Kind == yaml.MappingNode {
-		return true
+// notAMessage reports a scalar or a list where a message's keys should be.
+func (d *decoder) notAMessage(n *yaml.Node, fields protoreflect.FieldDescriptors, path string) {
+	text := resolve(n).Value
+	key, _, _ := strings.Cut(text, ":")
+	// "name:x" lacks a space, but "tickets:read" is a value in the wrong place.
+	if slip, ok := slipInLine(text, n.Line); ok && (slip.message != cureColonSpace || fields.ByName(protoreflect.Name(key)) != nil) {
+		d.faults.add(n, slip.message)
+		return
 	}
-	message := cmp.Or(path, topLevel) + ` must hold keys and values, written "key: value"`
-	if target.Kind == yaml.SequenceNode {
-		message += ", not a list"
-	} else if slip, ok := slipInLine(target.Value, target.Line); ok {
-		message = slip.message
-	}
-	d.faults.add(n, message)
-	return false
+	d.faults.add(n, cmp.Or(path, topLevel)+wantMapping+"; "+listKeys(fields))
 }
 
 func (d *decoder) unknownKey(mapping *yaml.Node, e entry, fields protoreflect.FieldDescriptors, path string) {
@@ -190,10 +191,21 @@ func (d *decoder) unknownKey(mapping *yaml.Node, e entry, fields protoreflect.Fi
 		d.faults.add(e.key, "this is read as a key of "+where+"; inside { }, a list needs [ ] and a value with a comma needs quotes")
 		return
 	}
-	names := make([]string, fields.Len())
-	for i := range names {
-		names[i] = string(fields.Get(i).Name())
-	}
-	hint := problem.Hint(e.key.Value, slices.Values(names), "the keys are "+strings.Join(names, ", "))
+	hint := problem.Hint(e.key.Value, slices.Values(keysOf(fields)), listKeys(fields))
 	d.faults.add(e.key, fmt.Sprintf("unknown %s in %s; %s", describeKey(e.key.Value), where, hint))
+}
+
+func keysOf(fields protoreflect.FieldDescriptors) []string {
+	keys := make([]string, fields.Len())
+	for i := range keys {
+		keys[i] = string(fields.Get(i).Name())
+	}
+	return keys
+}
+
+func listKeys(fields protoreflect.FieldDescriptors) string {
+	if fields.Len() == 0 {
+		return "it takes no keys"
+	}
+	return "the keys are " + strings.Join(keysOf(fields), ", ")
 }

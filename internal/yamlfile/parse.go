@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v4"
 	"go.yaml.in/yaml/v4/plugin/loaderlimits"
@@ -20,6 +22,10 @@ func parse(data []byte, faults *report) *yaml.Node {
 		faults.addAt(startOfFile, cureEncoding)
 		return nil
 	}
+	if i := indexTagDirective(text); i >= 0 {
+		faults.addAt(positionAfter(string(text[:i])), "YAML tags are not supported; delete this %TAG line")
+		return nil
+	}
 	documents, err := loadDocuments(text)
 	switch {
 	case err != nil:
@@ -32,6 +38,22 @@ func parse(data []byte, faults *report) *yaml.Node {
 		faults.add(documents[1], `a second YAML document starts here, and a file holds only one; remove the "---"`)
 	}
 	return documents[0].Content[0]
+}
+
+// indexTagDirective returns the offset of the first line that starts with %TAG,
+// or -1. The parser takes time quadratic in the number of such lines.
+func indexTagDirective(text []byte) int {
+	const directive, lineBreaks = "%TAG", "\n\r\u0085\u2028\u2029"
+	for i := 0; ; i += len(directive) {
+		skip := bytes.Index(text[i:], []byte(directive))
+		if skip < 0 {
+			return -1
+		}
+		i += skip
+		if previous, _ := utf8.DecodeLastRune(text[:i]); i == 0 || strings.ContainsRune(lineBreaks, previous) {
+			return i
+		}
+	}
 }
 
 // loadDocuments stops at the second document, which is already one too many.

@@ -61,6 +61,8 @@ func explainSyntax(text string, err error) fault {
 		return fault{opened, cureQuote("&")}
 	case says(" a tag"), says("tag handle"), says("YAML tag"):
 		return fault{at, cureQuote("!")}
+	case strings.HasPrefix(after, "```"):
+		return fault{at, "this line is a Markdown code fence, not YAML; delete it"}
 	case says("cannot start any token"):
 		return fault{at, cureQuote("@, ` or %")}
 	case says("escape"), says("hexadecimal"):
@@ -70,15 +72,16 @@ func explainSyntax(text string, err error) fault {
 	case strings.HasSuffix(before, "$") && strings.HasPrefix(after, "{"):
 		return fault{position{at.line, at.column - 1}, `inside [ ] or { }, a variable needs quotes: "${NAME}"`}
 	}
-	if f, ok := slipInLine(line, at.line); ok {
+	// "- tickets:read" lacks no space, so that slip needs the parser's word too.
+	if f, ok := slipInLine(line, at.line); ok && (f.message != cureColonSpace || says("expected ':'")) {
 		return f
 	}
 	switch {
 	case says("mapping values are not allowed") && startsWithKey.MatchString(before):
 		return fault{at, `a value that contains ": " or ends in ":" needs quotes around it`}
-	case says("mapping values are not allowed"):
-		// The line above did not end where its author thought, and ran on into this one.
-		if f, ok := slipInLine(lineOf(text, at.line-1), at.line-1); ok {
+	case says("mapping values are not allowed"), says("expected <document start>"):
+		// The line above was read as a value, where its author meant a key.
+		if f, ok := slipInLine(contentAbove(text, at.line)); ok {
 			return f
 		}
 		return fault{at, "a key cannot start here; line it up with the keys beside it, and check the colon of the key above"}
@@ -120,13 +123,16 @@ func slipInLine(line string, number int) (fault, bool) {
 // explainBytes explains a byte that is not text, which the parser knows only by
 // its offset.
 func explainBytes(text string, e *yaml.LoadError) fault {
-	before := text[:min(e.Mark.Index, len(text))]
-	lineStart := strings.LastIndexByte(before, '\n') + 1
-	at := position{strings.Count(before, "\n") + 1, utf8.RuneCountInString(before[lineStart:]) + 1}
+	at := positionAfter(text[:min(e.Mark.Index, len(text))])
 	if strings.Contains(e.Message, "control characters") {
 		return fault{at, "a control character is not allowed; delete it, and save the file as UTF-8"}
 	}
 	return fault{at, cureEncoding}
+}
+
+func positionAfter(text string) position {
+	lastLine := text[strings.LastIndexByte(text, '\n')+1:]
+	return position{strings.Count(text, "\n") + 1, utf8.RuneCountInString(lastLine) + 1}
 }
 
 func lineOf(text string, number int) string {
@@ -136,6 +142,21 @@ func lineOf(text string, number int) string {
 		}
 	}
 	return ""
+}
+
+// contentAbove returns the last line before the given one that is neither blank
+// nor a comment, and its number.
+func contentAbove(text string, below int) (content string, number int) {
+	current := 0
+	for line := range strings.Lines(text) {
+		if current++; current >= below {
+			break
+		}
+		if trimmed := strings.TrimSpace(line); trimmed != "" && trimmed[0] != '#' {
+			content, number = line, current
+		}
+	}
+	return content, number
 }
 
 func splitAtColumn(line string, column int) (before, after string) {
