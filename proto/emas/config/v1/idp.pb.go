@@ -40,9 +40,21 @@ type IdentityProvider struct {
 	// Shown on the page where people choose a provider. Default: the name.
 	Title string `protobuf:"bytes,7,opt,name=title,proto3" json:"title,omitempty"`
 	// People whose email is in one of these domains are sent to this provider.
-	Domains       []string `protobuf:"bytes,8,rep,name=domains,proto3" json:"domains,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Domains []string `protobuf:"bytes,8,rep,name=domains,proto3" json:"domains,omitempty"`
+	// The claim that lists a person's groups. Default: groups.
+	GroupsClaim string `protobuf:"bytes,9,opt,name=groups_claim,json=groupsClaim,proto3" json:"groups_claim,omitempty"`
+	// The claim that holds a person's employee number. Default: employee_number.
+	EmployeeNumberClaim string `protobuf:"bytes,10,opt,name=employee_number_claim,json=employeeNumberClaim,proto3" json:"employee_number_claim,omitempty"`
+	// Entra only, in place of client_secret: a certificate and its RSA private
+	// key, as PEM text. It is a secret, so read it from the environment.
+	ClientCertificate string `protobuf:"bytes,11,opt,name=client_certificate,json=clientCertificate,proto3" json:"client_certificate,omitempty"`
+	// Entra only: where Microsoft Graph is, such as https://graph.microsoft.us.
+	// Default: the Graph of the cloud that the issuer is in.
+	GraphUrl string `protobuf:"bytes,12,opt,name=graph_url,json=graphUrl,proto3" json:"graph_url,omitempty"`
+	// Entra only: the application has a token signing key of its own.
+	CustomSigningKey bool `protobuf:"varint,13,opt,name=custom_signing_key,json=customSigningKey,proto3" json:"custom_signing_key,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *IdentityProvider) Reset() {
@@ -131,11 +143,46 @@ func (x *IdentityProvider) GetDomains() []string {
 	return nil
 }
 
+func (x *IdentityProvider) GetGroupsClaim() string {
+	if x != nil {
+		return x.GroupsClaim
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetEmployeeNumberClaim() string {
+	if x != nil {
+		return x.EmployeeNumberClaim
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetClientCertificate() string {
+	if x != nil {
+		return x.ClientCertificate
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetGraphUrl() string {
+	if x != nil {
+		return x.GraphUrl
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetCustomSigningKey() bool {
+	if x != nil {
+		return x.CustomSigningKey
+	}
+	return false
+}
+
 var File_emas_config_v1_idp_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\n" +
-	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\"\xdc\x01\n" +
+	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\"\xad\x03\n" +
 	"\x10IdentityProvider\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
@@ -144,7 +191,13 @@ const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\rclient_secret\x18\x05 \x01(\tR\fclientSecret\x12\x16\n" +
 	"\x06scopes\x18\x06 \x03(\tR\x06scopes\x12\x14\n" +
 	"\x05title\x18\a \x01(\tR\x05title\x12\x18\n" +
-	"\adomains\x18\b \x03(\tR\adomainsB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\adomains\x18\b \x03(\tR\adomains\x12!\n" +
+	"\fgroups_claim\x18\t \x01(\tR\vgroupsClaim\x122\n" +
+	"\x15employee_number_claim\x18\n" +
+	" \x01(\tR\x13employeeNumberClaim\x12-\n" +
+	"\x12client_certificate\x18\v \x01(\tR\x11clientCertificate\x12\x1b\n" +
+	"\tgraph_url\x18\f \x01(\tR\bgraphUrl\x12,\n" +
+	"\x12custom_signing_key\x18\r \x01(\bR\x10customSigningKeyB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_idp_proto_rawDescOnce sync.Once

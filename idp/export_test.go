@@ -1,0 +1,4 @@
+package idp
+
+// NewWithClock lets tests move time instead of waiting.
+var NewWithClock = newProvider
