@@ -1,0 +1,90 @@
+package store
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// ErrNotFound means that a record is absent or has expired.
+var ErrNotFound = errors.New("not found")
+
+// A stored record is its format (1 byte), its version (8), its expiry in Unix
+// milliseconds (8) and then JSON. Versions are random, so neither expiry nor a
+// failover can bring an old one back.
+const (
+	format     = 1
+	versionEnd = 9
+	headerEnd  = 17
+)
+
+// A Table is a named set of records of one type.
+type Table[Record any] string
+
+// Key returns the key of a record, for [Tx.Load].
+func (t Table[Record]) Key(id string) string { return string(t) + "/" + id }
+
+// Get returns a record, or [ErrNotFound].
+func (t Table[Record]) Get(tx *Tx, id string) (*Record, error) {
+	key := t.Key(id)
+	if err := tx.Load(key); err != nil {
+		return nil, err
+	}
+	value := tx.values[key]
+	if value == nil {
+		return nil, ErrNotFound
+	}
+	if len(value) < headerEnd || value[0] != format {
+		return nil, fmt.Errorf("a record in %s is not in format %d; if a newer emas wrote it, upgrade this one", t, format)
+	}
+	if expires := int64(binary.BigEndian.Uint64(value[versionEnd:])); expires != 0 && expires <= time.Now().UnixMilli() {
+		return nil, ErrNotFound
+	}
+	record := new(Record)
+	if err := json.Unmarshal(value[headerEnd:], record); err != nil {
+		return nil, fmt.Errorf("decode a record in %s: %w", t, err)
+	}
+	return record, nil
+}
+
+// GetAll returns those of the records that exist, in order, in one round trip.
+func (t Table[Record]) GetAll(tx *Tx, ids []string) ([]*Record, error) {
+	keys := make([]string, len(ids))
+	for i, id := range ids {
+		keys[i] = t.Key(id)
+	}
+	if err := tx.Load(keys...); err != nil {
+		return nil, err
+	}
+	var records []*Record
+	for _, id := range ids {
+		switch record, err := t.Get(tx, id); {
+		case err == nil:
+			records = append(records, record)
+		case !errors.Is(err, ErrNotFound):
+			return nil, err
+		}
+	}
+	return records, nil
+}
+
+// Put stores a record until it expires, or for good if expires is zero.
+func (t Table[Record]) Put(tx *Tx, id string, record *Record, expires time.Time) error {
+	body, err := json.Marshal(record, jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return fmt.Errorf("encode a record for %s: %w", t, err)
+	}
+	value := append(make([]byte, 0, headerEnd+len(body)), format)
+	value = binary.BigEndian.AppendUint64(value, rand.Uint64())
+	value = binary.BigEndian.AppendUint64(value, uint64(Millis(expires)))
+	tx.write(Write{Key: t.Key(id), Value: append(value, body...), Expires: expires})
+	return nil
+}
+
+// Delete removes a record.
+func (t Table[Record]) Delete(tx *Tx, id string) { tx.write(Write{Key: t.Key(id)}) }
