@@ -3,6 +3,7 @@ package idp
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
@@ -18,33 +19,46 @@ type cache[T any] struct {
 	grace time.Duration
 	now   func() time.Time
 
-	flight  singleflight.Group
-	mu      sync.Mutex
+	flight singleflight.Group
+	mu     sync.Mutex
+	latest entry[T]
+}
+
+type entry[T any] struct {
 	value   T
 	expires time.Time
+	version int
 }
 
 func (c *cache[T]) get(ctx context.Context) (T, error) {
-	old, expires := c.peek()
-	if c.now().Before(expires) {
-		return old, nil
+	old := c.peek()
+	if c.now().Before(old.expires) {
+		return old.value, nil
 	}
-	value, err := c.reload(ctx)
-	if err != nil && c.now().Before(expires.Add(c.grace)) {
-		return old, nil
+	value, err := c.replace(ctx, old.version)
+	if err != nil && c.now().Before(old.expires.Add(c.grace)) {
+		return old.value, nil
 	}
 	return value, err
 }
 
 // reload fetches the value whatever its age.
 func (c *cache[T]) reload(ctx context.Context) (T, error) {
-	done := c.flight.DoChan("", func() (any, error) {
+	return c.replace(ctx, c.peek().version)
+}
+
+// replace returns a value newer than version, with one fetch for all who ask.
+func (c *cache[T]) replace(ctx context.Context, version int) (T, error) {
+	done := c.flight.DoChan(strconv.Itoa(version), func() (any, error) {
+		if c.peek().version > version {
+			return nil, nil
+		}
 		// Others may be waiting too, so the first caller's leaving must not end it.
 		value, lifetime, err := c.fetch(context.WithoutCancel(ctx))
 		if err == nil {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			c.value, c.expires = value, c.now().Add(lifetime)
+			c.latest = entry[T]{value, c.now().Add(lifetime), version + 1}
 		}
 		return nil, err
 	})
@@ -56,20 +70,19 @@ func (c *cache[T]) reload(ctx context.Context) (T, error) {
 		if result.Err != nil {
 			return none, result.Err
 		}
-		value, _ := c.peek()
-		return value, nil
+		return c.peek().value, nil
 	}
 }
 
-func (c *cache[T]) peek() (T, time.Time) {
+func (c *cache[T]) peek() entry[T] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.value, c.expires
+	return c.latest
 }
 
 // forget makes the next get fetch.
 func (c *cache[T]) forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.expires = time.Time{}
+	c.latest.expires = time.Time{}
 }

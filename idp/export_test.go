@@ -1,4 +1,6 @@
 package idp
 
-// NewWithClock lets tests move time instead of waiting.
-var NewWithClock = newProvider
+var (
+	NewWithClock = newProvider // lets tests move time instead of waiting
+	GraphURL     = graphURL    // the real hosts cannot be tested over HTTP
+)

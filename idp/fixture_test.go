@@ -184,11 +184,16 @@ func (f *fixture) editDana(edit func(*idptest.User)) {
 // setClaims overrides claims in Dana's ID tokens with the members of a JSON object.
 func (f *fixture) setClaims(object string) {
 	f.t.Helper()
-	f.editDana(func(u *idptest.User) {
-		if err := json.Unmarshal([]byte(object), &u.Claims); err != nil {
-			f.t.Fatal(err)
-		}
-	})
+	f.editDana(func(u *idptest.User) { u.Claims = parseClaims(f.t, object) })
+}
+
+func parseClaims(t *testing.T, object string) map[string]jsontext.Value {
+	t.Helper()
+	var claims map[string]jsontext.Value
+	if err := json.Unmarshal([]byte(object), &claims); err != nil {
+		t.Fatal(err)
+	}
+	return claims
 }
 
 func (f *fixture) wantRequests(e idptest.Endpoint, want int) {

@@ -46,7 +46,7 @@ type Options struct {
 
 // An IdP is a running identity provider with one registered client. It is safe
 // for concurrent use.
-type IdP struct {
+type IdP struct { //nolint:revive // IdP is the usual spelling
 	opts         Options
 	server       *http.Server
 	origin       string
