@@ -23,6 +23,9 @@ const (
 	maxRSABits  = 8192
 )
 
+// go-jose stops at 4096 bits, and its limit can be set only for the whole process.
+func init() { jose.MaxRSAModulusBits = maxRSABits }
+
 // ErrSignature means that no key in the set signed the token.
 var ErrSignature = errors.New("the JWT's signature is not valid")
 
