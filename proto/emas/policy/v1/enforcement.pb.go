@@ -9,6 +9,7 @@ package policyv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,9 +24,20 @@ const (
 
 // Enforcement is what a server's guards enforce beyond scopes.
 type Enforcement struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Hides and refuses each tool whose definition is not the approved one.
+	Pinned bool `protobuf:"varint,1,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	// Lets the server ask the caller's model for completions.
+	AllowSampling bool `protobuf:"varint,2,opt,name=allow_sampling,json=allowSampling,proto3" json:"allow_sampling,omitempty"`
+	// Refuses clients that speak a revision of MCP before 2026-07-28.
+	RefuseOlderRevisions bool `protobuf:"varint,3,opt,name=refuse_older_revisions,json=refuseOlderRevisions,proto3" json:"refuse_older_revisions,omitempty"`
+	// Limits on tool calls. A call must be within every limit that matches it.
+	RateLimits []*RateLimit `protobuf:"bytes,4,rep,name=rate_limits,json=rateLimits,proto3" json:"rate_limits,omitempty"`
+	// Accepts forward-auth, which sees no replies: lists go unfiltered, and open
+	// streams outlive a revocation. It needs allow_sampling, and rules out pinned.
+	AllowForwardAuth bool `protobuf:"varint,5,opt,name=allow_forward_auth,json=allowForwardAuth,proto3" json:"allow_forward_auth,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Enforcement) Reset() {
@@ -58,12 +70,131 @@ func (*Enforcement) Descriptor() ([]byte, []int) {
 	return file_emas_policy_v1_enforcement_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Enforcement) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+func (x *Enforcement) GetAllowSampling() bool {
+	if x != nil {
+		return x.AllowSampling
+	}
+	return false
+}
+
+func (x *Enforcement) GetRefuseOlderRevisions() bool {
+	if x != nil {
+		return x.RefuseOlderRevisions
+	}
+	return false
+}
+
+func (x *Enforcement) GetRateLimits() []*RateLimit {
+	if x != nil {
+		return x.RateLimits
+	}
+	return nil
+}
+
+func (x *Enforcement) GetAllowForwardAuth() bool {
+	if x != nil {
+		return x.AllowForwardAuth
+	}
+	return false
+}
+
+// RateLimit caps the tool calls of each caller, at each running guard.
+type RateLimit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// It applies to callers who hold any of these roles. Default: every caller.
+	Roles []string `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty"`
+	// Patterns for the tools whose calls count together. Default: every tool.
+	Tools []string `protobuf:"bytes,2,rep,name=tools,proto3" json:"tools,omitempty"`
+	// How many calls may be made at once. They come back evenly over the period.
+	Calls uint32 `protobuf:"varint,3,opt,name=calls,proto3" json:"calls,omitempty"`
+	// The period, such as 1m.
+	Per           *durationpb.Duration `protobuf:"bytes,4,opt,name=per,proto3" json:"per,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RateLimit) Reset() {
+	*x = RateLimit{}
+	mi := &file_emas_policy_v1_enforcement_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RateLimit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RateLimit) ProtoMessage() {}
+
+func (x *RateLimit) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_policy_v1_enforcement_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RateLimit.ProtoReflect.Descriptor instead.
+func (*RateLimit) Descriptor() ([]byte, []int) {
+	return file_emas_policy_v1_enforcement_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *RateLimit) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *RateLimit) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *RateLimit) GetCalls() uint32 {
+	if x != nil {
+		return x.Calls
+	}
+	return 0
+}
+
+func (x *RateLimit) GetPer() *durationpb.Duration {
+	if x != nil {
+		return x.Per
+	}
+	return nil
+}
+
 var File_emas_policy_v1_enforcement_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_enforcement_proto_rawDesc = "" +
 	"\n" +
-	" emas/policy/v1/enforcement.proto\x12\x0eemas.policy.v1\"\r\n" +
-	"\vEnforcementB=Z;github.com/emas/emas/proto/emas/policy/v1;policyv1b\x06proto3"
+	" emas/policy/v1/enforcement.proto\x12\x0eemas.policy.v1\x1a\x1egoogle/protobuf/duration.proto\"\xec\x01\n" +
+	"\vEnforcement\x12\x16\n" +
+	"\x06pinned\x18\x01 \x01(\bR\x06pinned\x12%\n" +
+	"\x0eallow_sampling\x18\x02 \x01(\bR\rallowSampling\x124\n" +
+	"\x16refuse_older_revisions\x18\x03 \x01(\bR\x14refuseOlderRevisions\x12:\n" +
+	"\vrate_limits\x18\x04 \x03(\v2\x19.emas.policy.v1.RateLimitR\n" +
+	"rateLimits\x12,\n" +
+	"\x12allow_forward_auth\x18\x05 \x01(\bR\x10allowForwardAuth\"z\n" +
+	"\tRateLimit\x12\x14\n" +
+	"\x05roles\x18\x01 \x03(\tR\x05roles\x12\x14\n" +
+	"\x05tools\x18\x02 \x03(\tR\x05tools\x12\x14\n" +
+	"\x05calls\x18\x03 \x01(\rR\x05calls\x12+\n" +
+	"\x03per\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\x03perB=Z;github.com/emas/emas/proto/emas/policy/v1;policyv1b\x06proto3"
 
 var (
 	file_emas_policy_v1_enforcement_proto_rawDescOnce sync.Once
@@ -77,16 +208,20 @@ func file_emas_policy_v1_enforcement_proto_rawDescGZIP() []byte {
 	return file_emas_policy_v1_enforcement_proto_rawDescData
 }
 
-var file_emas_policy_v1_enforcement_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_emas_policy_v1_enforcement_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_emas_policy_v1_enforcement_proto_goTypes = []any{
-	(*Enforcement)(nil), // 0: emas.policy.v1.Enforcement
+	(*Enforcement)(nil),         // 0: emas.policy.v1.Enforcement
+	(*RateLimit)(nil),           // 1: emas.policy.v1.RateLimit
+	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
 }
 var file_emas_policy_v1_enforcement_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: emas.policy.v1.Enforcement.rate_limits:type_name -> emas.policy.v1.RateLimit
+	2, // 1: emas.policy.v1.RateLimit.per:type_name -> google.protobuf.Duration
+	2, // [2:2] is the sub-list for method output_type
+	2, // [2:2] is the sub-list for method input_type
+	2, // [2:2] is the sub-list for extension type_name
+	2, // [2:2] is the sub-list for extension extendee
+	0, // [0:2] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_enforcement_proto_init() }
@@ -100,7 +235,7 @@ func file_emas_policy_v1_enforcement_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_policy_v1_enforcement_proto_rawDesc), len(file_emas_policy_v1_enforcement_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
