@@ -6,10 +6,13 @@ import (
 	"errors"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 )
 
 const maxLength = 2048
+
+var hostPattern = regexp.MustCompile(`^([A-Za-z0-9._-]*|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?$`)
 
 // IsLoopback reports whether host, with no port or brackets, is this machine.
 func IsLoopback(host string) bool {
@@ -47,6 +50,8 @@ func parse(raw string) (*url.URL, error) {
 		return nil, errors.New("has a fragment; remove # and what follows")
 	case u.User != nil:
 		return nil, errors.New("has a user name or password; remove it")
+	case !hostPattern.MatchString(u.Host): // which Parse has percent-decoded
+		return nil, errors.New("has a host that is not a plain name or address; write a name outside ASCII in its xn-- form")
 	}
 	return u, nil
 }
