@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -19,6 +20,19 @@ const ServerIDPrefix = "srv_"
 
 // These need no encoding in HTTP Basic authentication, where clients disagree.
 var clientIDPattern = regexp.MustCompile(`^[A-Za-z0-9._~-]{1,128}$`)
+
+// CheckClientID says why no client could have this id. Its error reads on from the id.
+func CheckClientID(id string) error {
+	switch {
+	case uri.IsDocumentID(id):
+		return uri.CheckDocumentID(id)
+	case !clientIDPattern.MatchString(id):
+		return errors.New("must be an https URL, or up to 128 ASCII letters, digits, dots, dashes and underscores")
+	case strings.HasPrefix(id, ServerIDPrefix) || strings.HasPrefix(id, token.PersonPrefix):
+		return errors.New("starts like the id of a server or a person; choose another")
+	}
+	return nil
+}
 
 func (c *checker) client(path string, doc *policyv1.Client, ids map[string]string) {
 	if !c.clientID(path, doc) {
@@ -55,14 +69,10 @@ func (c *checker) clientID(path string, doc *policyv1.Client) bool {
 	case doc.Preset != "" || doc.Hosted:
 	case id == "":
 		c.Add(path+".client_id", "needs a client_id, a preset or hosted: true")
-	case uri.IsDocumentID(id):
-		if err := uri.CheckDocumentID(id); err != nil {
+	default:
+		if err := CheckClientID(id); err != nil {
 			c.Add(path+".client_id", fmt.Sprintf("%q %v", id, err))
 		}
-	case !clientIDPattern.MatchString(id):
-		c.Add(path+".client_id", fmt.Sprintf("%q must be an https URL, or up to 128 ASCII letters, digits, dots, dashes and underscores", id))
-	case strings.HasPrefix(id, ServerIDPrefix) || strings.HasPrefix(id, token.PersonPrefix):
-		c.Add(path+".client_id", fmt.Sprintf("%q starts like the id of a server or a person; choose another", id))
 	}
 	return len(c.List) == before
 }

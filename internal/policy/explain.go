@@ -32,6 +32,34 @@ func (p *Policy) Explain(who Principal, c *Client, s *Server, op Operation) (all
 	return Covers(permission.Scopes, needed), fmt.Sprintf("the %s %q needs %s, and %s", op.Kind, op.Name, list(needed), gives)
 }
 
+// WhyNoRole gives the likely mistake when a person holds no role.
+func (p *Policy) WhyNoRole(who Principal) string {
+	var wanted []string
+	for _, role := range p.Doc.GetRoles() {
+		for _, m := range role.Members {
+			if m.Idp == who.IdP {
+				wanted = append(append(wanted, m.Groups...), m.AppRoles...)
+			}
+		}
+	}
+	if wanted = sortedSet(wanted); len(wanted) == 0 {
+		return fmt.Sprintf("No role in the policy has groups or app_roles from the identity provider %q.", who.IdP)
+	}
+	received := map[string]string{}
+	for _, name := range slices.Concat(who.Groups, who.AppRoles) {
+		received[strings.ToLower(name)] = name
+	}
+	for _, name := range wanted {
+		switch got, ok := received[strings.ToLower(name)]; {
+		case ok && got != name:
+			return fmt.Sprintf("The policy has %q but the provider sends %q. Letter case matters.", name, got)
+		case ok:
+			return fmt.Sprintf("The policy has %q under the wrong key: swap groups and app_roles.", name)
+		}
+	}
+	return fmt.Sprintf("None of the groups or app roles received is one that the policy names (%s). The policy must spell them as the provider sends them; Entra sends groups as ids.", list(wanted[:min(len(wanted), 10)]))
+}
+
 func list(names []string) string { return strings.Join(names, ", ") }
 
 // test checks one of the policy's own tests, and runs it if the rest is sound.

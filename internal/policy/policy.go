@@ -14,7 +14,8 @@ import (
 
 // A Policy is a compiled document. It is never changed.
 type Policy struct {
-	Doc *policyv1.Policy
+	Doc     *policyv1.Policy
+	Clients []*Client // one for each client_id, in the document's order
 
 	servers    map[string]*Server   // by name
 	resources  map[string]*Server   // by resource, as registered and as a key
@@ -45,6 +46,7 @@ func Compile(doc *policyv1.Policy, issuer string) *Policy {
 		for _, client := range compileClient(c, issuer) {
 			p.clients[client.Name] = append(p.clients[client.Name], client)
 			p.clientByID[client.ID] = client
+			p.Clients = append(p.Clients, client)
 		}
 	}
 	for _, role := range doc.GetRoles() {

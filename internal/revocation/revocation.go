@@ -22,6 +22,11 @@ const Retention = token.MaxLifetime + 15*time.Minute
 // Ever is the count of a cutoff whose target never gets another token.
 const Ever = math.MaxUint64
 
+// Next returns a counter's next value. Keeping up with the clock is not needed
+// for order; it means that a store which lost data does not hand out counts
+// that guards already hold to be dead.
+func Next(count uint64) uint64 { return max(count+1, uint64(time.Now().Unix())) }
+
 // A Target is a set of tokens.
 type Target struct {
 	Kind   string `json:"kind"`

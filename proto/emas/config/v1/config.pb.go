@@ -48,7 +48,8 @@ type Config struct {
 	Organization string `protobuf:"bytes,8,opt,name=organization,proto3" json:"organization,omitempty"`
 	// Whom a refused person should ask: an email address, a URL or a channel.
 	Contact string `protobuf:"bytes,9,opt,name=contact,proto3" json:"contact,omitempty"`
-	// Serves both listeners over TLS. Leave it out behind a proxy that ends TLS.
+	// Serves over TLS, except for an admin listener on loopback. Leave it out
+	// behind a proxy that ends TLS.
 	Tls *TLS `protobuf:"bytes,10,opt,name=tls,proto3" json:"tls,omitempty"`
 	// Addresses or CIDR ranges of the proxies whose X-Forwarded-For is believed.
 	TrustedProxies []string `protobuf:"bytes,11,rep,name=trusted_proxies,json=trustedProxies,proto3" json:"trusted_proxies,omitempty"`
@@ -206,7 +207,10 @@ type Redis struct {
 	// Connects over TLS, trusting the system's roots and outbound.ca_file.
 	Tls bool `protobuf:"varint,6,opt,name=tls,proto3" json:"tls,omitempty"`
 	// Starts every key, so that deployments can share a Redis. Default: emas.
-	Prefix        string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Prefix string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// How many Redis replicas must hold a revocation or a policy change before
+	// it is acknowledged. Default: 1 with sentinel or cluster, otherwise 0.
+	Replicas      *uint32 `protobuf:"varint,8,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -288,6 +292,13 @@ func (x *Redis) GetPrefix() string {
 		return x.Prefix
 	}
 	return ""
+}
+
+func (x *Redis) GetReplicas() uint32 {
+	if x != nil && x.Replicas != nil {
+		return *x.Replicas
+	}
+	return 0
 }
 
 // TLS names a certificate and its key, both in PEM.
@@ -508,10 +519,12 @@ func (x *Lifetimes) GetClaimsMaxAge() *durationpb.Duration {
 type Audit struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The JSON-lines file that gets every event, or - for standard output.
-	// Default: audit.jsonl in data_dir.
+	// Default: audit.jsonl in data_dir. It is rotated at 100 MB.
 	File string `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
-	// How long the store keeps security and admin events. Default: 400d.
-	Retention     *durationpb.Duration `protobuf:"bytes,2,opt,name=retention,proto3" json:"retention,omitempty"`
+	// How long the store keeps revocations and admin actions. Default: 400d.
+	Retention *durationpb.Duration `protobuf:"bytes,2,opt,name=retention,proto3" json:"retention,omitempty"`
+	// How many rotated files to keep; 0 keeps all. Default: 20.
+	KeepFiles     *uint32 `protobuf:"varint,3,opt,name=keep_files,json=keepFiles,proto3,oneof" json:"keep_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -560,6 +573,13 @@ func (x *Audit) GetRetention() *durationpb.Duration {
 	return nil
 }
 
+func (x *Audit) GetKeepFiles() uint32 {
+	if x != nil && x.KeepFiles != nil {
+		return *x.KeepFiles
+	}
+	return 0
+}
+
 var File_emas_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_config_proto_rawDesc = "" +
@@ -581,7 +601,7 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\x0ftrusted_proxies\x18\v \x03(\tR\x0etrustedProxies\x124\n" +
 	"\boutbound\x18\f \x01(\v2\x18.emas.config.v1.OutboundR\boutbound\x127\n" +
 	"\tlifetimes\x18\r \x01(\v2\x19.emas.config.v1.LifetimesR\tlifetimes\x12+\n" +
-	"\x05audit\x18\x0e \x01(\v2\x15.emas.config.v1.AuditR\x05audit\"\xb4\x01\n" +
+	"\x05audit\x18\x0e \x01(\v2\x15.emas.config.v1.AuditR\x05audit\"\xe2\x01\n" +
 	"\x05Redis\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\tR\x05addrs\x12\x1f\n" +
@@ -590,7 +610,9 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\busername\x18\x04 \x01(\tR\busername\x12\x1a\n" +
 	"\bpassword\x18\x05 \x01(\tR\bpassword\x12\x10\n" +
 	"\x03tls\x18\x06 \x01(\bR\x03tls\x12\x16\n" +
-	"\x06prefix\x18\a \x01(\tR\x06prefix\"=\n" +
+	"\x06prefix\x18\a \x01(\tR\x06prefix\x12\x1f\n" +
+	"\breplicas\x18\b \x01(\rH\x00R\breplicas\x88\x01\x01B\v\n" +
+	"\t_replicas\"=\n" +
 	"\x03TLS\x12\x1b\n" +
 	"\tcert_file\x18\x01 \x01(\tR\bcertFile\x12\x19\n" +
 	"\bkey_file\x18\x02 \x01(\tR\akeyFile\"9\n" +
@@ -606,10 +628,13 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\x0fbrowser_session\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0ebrowserSession\x12:\n" +
 	"\vidp_recheck\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"idpRecheck\x12?\n" +
-	"\x0eclaims_max_age\x18\a \x01(\v2\x19.google.protobuf.DurationR\fclaimsMaxAge\"T\n" +
+	"\x0eclaims_max_age\x18\a \x01(\v2\x19.google.protobuf.DurationR\fclaimsMaxAge\"\x87\x01\n" +
 	"\x05Audit\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x127\n" +
-	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tretentionB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tretention\x12\"\n" +
+	"\n" +
+	"keep_files\x18\x03 \x01(\rH\x00R\tkeepFiles\x88\x01\x01B\r\n" +
+	"\v_keep_filesB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_config_proto_rawDescOnce sync.Once
@@ -662,6 +687,8 @@ func file_emas_config_v1_config_proto_init() {
 		return
 	}
 	file_emas_config_v1_idp_proto_init()
+	file_emas_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{}
+	file_emas_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

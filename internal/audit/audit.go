@@ -1,0 +1,199 @@
+// Package audit records who did what. Every event goes to the audit file.
+// Those that an admin will look up later are also kept in the store.
+package audit
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/emas/emas/internal/limit"
+	"github.com/emas/emas/internal/refusal"
+	"github.com/emas/emas/internal/store"
+)
+
+// An Event is one thing that happened. It never holds a token or a secret.
+type Event struct {
+	Time time.Time `json:"time"`
+	Ref  string    `json:"ref"`
+	Type string    `json:"type"` // such as token.issued
+
+	Actor   string `json:"actor,omitzero"` // who acted, once they are authenticated
+	Address string `json:"address,omitzero"`
+	Person  string `json:"person,omitzero"`
+	Email   string `json:"email,omitzero"`
+	Client  string `json:"client,omitzero"` // its client_id
+	Server  string `json:"server,omitzero"` // its name
+
+	Grant     string   `json:"grant,omitzero"`
+	GrantType string   `json:"grant_type,omitzero"`
+	Token     string   `json:"jti,omitzero"`
+	Asked     []string `json:"asked,omitempty"`
+	Granted   []string `json:"granted,omitempty"`
+	Roles     []string `json:"roles,omitempty"`
+
+	Error  refusal.Code `json:"error,omitzero"`
+	Reason string       `json:"reason,omitzero"`
+}
+
+// The types of the events that are too many to keep for the whole retention.
+const (
+	SignedIn  = "person.signed_in"
+	Consented = "consent.given"
+	Refused   = "request.refused"
+)
+
+const routineRetention = 30 * 24 * time.Hour
+
+const (
+	events store.Table[Event] = "audit"
+	// Members are a filter, the time counted down and the ref, so that a page is newest first.
+	eventIndex store.Index = "audit"
+)
+
+// A Log takes events. It is safe for concurrent use.
+type Log struct {
+	store     *store.Store
+	retention time.Duration
+	file      *file
+	logger    *slog.Logger
+
+	strangers, actors *limit.Keyed
+}
+
+// New returns a log that writes its lines to out. Close it to flush them.
+func New(s *store.Store, retention time.Duration, out io.Writer, logger *slog.Logger) *Log {
+	return &Log{s, retention, newFile(out, logger), logger, limit.New(0.1, 500), limit.New(1.0/60, 100)}
+}
+
+// Close writes the lines that are waiting.
+func (l *Log) Close() error {
+	l.file.flush()
+	return nil
+}
+
+// NewRef returns a reference id, short enough to read out to a help desk.
+func NewRef() string { return rand.Text()[:14] }
+
+func (e *Event) stamp() {
+	e.Time = time.Now().UTC()
+	if e.Ref == "" {
+		e.Ref = NewRef()
+	}
+}
+
+// Note writes a high-volume event to the file only, if tx commits.
+func (l *Log) Note(tx *store.Tx, e Event) {
+	e.stamp()
+	tx.OnCommit(func() { l.file.write(&e) })
+}
+
+// Record stores an event in the same commit as the change that it describes.
+func (l *Log) Record(tx *store.Tx, e Event) error {
+	e.stamp()
+	tx.OnCommit(func() { l.file.write(&e) })
+	return l.put(tx, &e)
+}
+
+func (l *Log) put(tx *store.Tx, e *Event) error {
+	retention := l.retention
+	if e.Type == SignedIn || e.Type == Consented || e.Type == Refused {
+		retention = min(retention, routineRetention)
+	}
+	expires := e.Time.Add(retention)
+	position := countdown(e.Time) + e.Ref
+	for _, f := range slices.Compact([]Filter{{Person: e.Person}, {}, {Server: e.Server}}) {
+		eventIndex.Add(tx, f.prefix()+position, expires)
+	}
+	return events.Put(tx, e.Ref, e, expires)
+}
+
+// Refuse records a refusal and returns its reference id. The file gets every
+// one. The store gets a limited number from strangers and from each actor.
+func (l *Log) Refuse(ctx context.Context, e Event, r *refusal.Error) string {
+	e.Type, e.Error, e.Reason = Refused, r.Code, clip(r.Error(), 2000)
+	e.Client, e.GrantType = clip(e.Client, 300), clip(e.GrantType, 100)
+	if asked := strings.Join(e.Asked, " "); len(asked) > 1000 {
+		e.Asked = strings.Fields(clip(asked, 1000))
+	}
+	e.stamp()
+	l.file.write(&e)
+	budget := l.actors
+	if e.Actor == "" {
+		budget = l.strangers
+	}
+	if !budget.Allow(e.Actor, 1) {
+		return e.Ref
+	}
+	save := func() {
+		err := l.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return l.put(tx, &e) })
+		if err != nil && !errors.Is(err, store.ErrClosed) {
+			l.logger.Error("a refusal is only in the audit file", "ref", e.Ref, "error", err)
+		}
+	}
+	if r.Code != refusal.Unavailable {
+		save()
+		return e.Ref
+	}
+	l.logger.Warn("answered temporarily_unavailable", "ref", e.Ref, "reason", e.Reason)
+	go save() // the store may be what is down, so the answer must not wait for it
+	return e.Ref
+}
+
+// clip bounds text that a caller chose.
+func clip(s string, size int) string {
+	if len(s) <= size {
+		return s
+	}
+	return strings.ToValidUTF8(s[:size], "") + "…"
+}
+
+func countdown(t time.Time) string { return fmt.Sprintf("%016x", math.MaxInt64-t.UnixMicro()) }
+
+// Get returns a stored event by its reference id, or [store.ErrNotFound].
+func (l *Log) Get(ctx context.Context, ref string) (*Event, error) {
+	return events.Get(l.store.View(ctx), strings.ToUpper(ref))
+}
+
+// A Filter chooses events by one of its fields, or all events if it is zero.
+type Filter struct {
+	Person string
+	Server string
+}
+
+func (f Filter) prefix() string {
+	switch {
+	case f.Person != "":
+		return "p/" + f.Person + "/"
+	case f.Server != "":
+		return "s/" + f.Server + "/"
+	}
+	return "t/"
+}
+
+// List returns a page of stored events, newest first, and the cursor of the
+// next page, which is empty after the last.
+func (l *Log) List(ctx context.Context, f Filter, cursor string, size int) ([]*Event, string, error) {
+	tx, prefix := l.store.View(ctx), f.prefix()
+	members, err := eventIndex.Page(tx, prefix, prefix+cursor, size)
+	if err != nil {
+		return nil, "", err
+	}
+	var refs []string
+	for _, m := range members {
+		cursor = m[len(prefix):]
+		refs = append(refs, cursor[len(countdown(time.Time{})):])
+	}
+	if len(members) < size {
+		cursor = ""
+	}
+	page, err := events.GetAll(tx, refs)
+	return page, cursor, err
+}

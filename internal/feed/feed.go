@@ -1,0 +1,180 @@
+// Package feed streams rules and revocations to the guards of MCP servers.
+package feed
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/emas/emas/internal/journal"
+	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/registry"
+	"github.com/emas/emas/internal/revocation"
+	feedv1 "github.com/emas/emas/proto/emas/feed/v1"
+	"github.com/emas/emas/proto/emas/feed/v1/feedv1connect"
+)
+
+const (
+	heartbeatInterval = 3 * time.Second
+	// A guard that takes longer than this over one message is dropped.
+	sendTimeout       = 10 * time.Second
+	cutoffsPerMessage = 2000
+)
+
+// A Service is the FeedService.
+type Service struct {
+	feedv1connect.UnimplementedFeedServiceHandler
+
+	Issuer   string
+	Registry *registry.Registry
+	// Draining is closed to send every guard to another replica.
+	Draining <-chan struct{}
+}
+
+// Handler returns the service's path and handler.
+func (s *Service) Handler() (string, http.Handler) {
+	path, handler := feedv1connect.NewFeedServiceHandler(s, connect.WithReadMaxBytes(1<<20), connect.WithCompressMinBytes(1<<20))
+	return path, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Tells nginx not to hold messages back.
+		w.Header().Set("X-Accel-Buffering", "no")
+		ctx := context.WithValue(r.Context(), callKey{}, &call{r, http.NewResponseController(w)})
+		handler.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+type callKey struct{}
+
+// A call is the HTTP exchange beneath an RPC.
+type call struct {
+	request    *http.Request
+	connection *http.ResponseController
+}
+
+var (
+	errCredential  = errors.New("the credential is not that of a server in policy; make one with `emas servers credential NAME`")
+	errUnavailable = errors.New("emas cannot serve the feed just now")
+)
+
+// server returns the server whose credential the call has.
+func (c *call) server(state *registry.State) (*policy.Server, error) {
+	id, secret, _ := c.request.BasicAuth()
+	id, _ = url.QueryUnescape(id) // a bad escape leaves no id
+	if server := state.AuthenticateServer(id, secret); server != nil {
+		return server, nil
+	}
+	return nil, connect.NewError(connect.CodeUnauthenticated, errCredential)
+}
+
+// Watch implements the RPC.
+func (s *Service) Watch(ctx context.Context, _ *feedv1.WatchRequest, stream *connect.ServerStream[feedv1.WatchResponse]) error {
+	w := &watcher{Service: s, call: ctx.Value(callKey{}).(*call), stream: stream}
+	// The stream outlives the listener's time limit for reading a request.
+	if err := w.connection.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	heartbeat := time.NewTicker(heartbeatInterval)
+	defer heartbeat.Stop()
+	w.position = s.Registry.Journal.Latest()
+	for err := w.beat(ctx); ; {
+		if err != nil {
+			return err
+		}
+		select {
+		case <-w.position.Ready():
+			err = w.update(false)
+		case <-heartbeat.C:
+			err = w.beat(ctx)
+		case <-s.Draining:
+			return connect.NewError(connect.CodeUnavailable, errUnavailable)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// A watcher is one guard's stream.
+type watcher struct {
+	*Service
+	*call
+	stream   *connect.ServerStream[feedv1.WatchResponse]
+	position *journal.Position
+
+	// What the guard has been sent.
+	revision uint64
+	rules    *feedv1.Rules
+	resource string
+}
+
+// beat vouches that the guard is up to date, which takes a read of the store.
+func (w *watcher) beat(ctx context.Context) error {
+	if _, err := w.Registry.Current(ctx); err != nil {
+		return connect.NewError(connect.CodeUnavailable, errUnavailable)
+	}
+	return w.update(true)
+}
+
+// update sends whatever has changed for this guard's server.
+func (w *watcher) update(evenIfEmpty bool) error {
+	var cutoffs []revocation.Cutoff
+	for ready(w.position) {
+		var entry journal.Entry
+		entry, w.position = w.position.Next()
+		cutoffs = append(cutoffs, entry.Cutoffs...)
+	}
+	state := w.Registry.Cached()
+	server, err := w.server(state) // every time, so that a replaced credential stops working
+	if err != nil {
+		return err
+	}
+	concerns := func(t revocation.Target) bool { return t.Server == "" || t.Server == server.Resource }
+	if server.Resource != w.resource {
+		w.resource, cutoffs = server.Resource, w.Registry.Journal.Revoked.Snapshot(concerns)
+	}
+	cutoffs = slices.DeleteFunc(cutoffs, func(c revocation.Cutoff) bool { return !concerns(c.Target) })
+
+	message := &feedv1.WatchResponse{}
+	if state.Revision != w.revision {
+		rules := &feedv1.Rules{Issuer: w.Issuer, Jwks: state.Keys.JWKS, Policy: state.Policy.ForGuard(server)}
+		if w.revision = state.Revision; !proto.Equal(rules, w.rules) {
+			w.rules, message.Rules = rules, rules
+		}
+	}
+	if message.Rules == nil && len(cutoffs) == 0 && !evenIfEmpty {
+		return nil
+	}
+	return w.send(message, cutoffs)
+}
+
+func ready(p *journal.Position) bool {
+	select {
+	case <-p.Ready():
+		return true
+	default:
+		return false
+	}
+}
+
+// send sends the message with the cutoffs, in as many parts as they need.
+func (w *watcher) send(message *feedv1.WatchResponse, cutoffs []revocation.Cutoff) error {
+	for {
+		n := min(len(cutoffs), cutoffsPerMessage)
+		for _, c := range cutoffs[:n] {
+			message.Cutoffs = append(message.Cutoffs, c.Proto())
+		}
+		cutoffs = cutoffs[n:]
+		message.More = len(cutoffs) > 0
+		if err := w.connection.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
+			return err
+		}
+		if err := w.stream.Send(message); err != nil || !message.More {
+			return err
+		}
+		message = &feedv1.WatchResponse{}
+	}
+}

@@ -1,0 +1,64 @@
+package grant
+
+import (
+	"crypto/rand"
+	"errors"
+	"time"
+
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/uri"
+)
+
+// A consent remembers a person's last approval of a client for a server. It
+// only shortens the page; it never stands in for the click.
+type consent struct {
+	Scopes []string `json:"scopes"`
+	Epoch  uint64   `json:"epoch"`
+}
+
+const (
+	consents        store.Table[consent] = "consent"
+	consentLifetime                      = 90 * 24 * time.Hour
+)
+
+func consentID(r *Request, redirectURI string) string {
+	destination := uri.Host(redirectURI)
+	if uri.IsLoopbackRedirect(redirectURI) {
+		destination = "loopback"
+	}
+	return r.Person.ID + " " + r.Client.ID + " " + r.Server.Resource + " " + destination
+}
+
+// Remembered reports whether the person has approved as much before, for the same destination.
+func (s *Service) Remembered(tx *store.Tx, r *Request, d *Decision, redirectURI string) (bool, error) {
+	c, err := consents.Get(tx, consentID(r, redirectURI))
+	if errors.Is(err, store.ErrNotFound) {
+		return false, nil
+	}
+	return err == nil && c.Epoch >= r.Person.Floor && policy.Covers(c.Scopes, r.Server.Expand(d.Scopes)), err
+}
+
+// New returns a grant for what was decided, which waits for [Service.Approve].
+func (s *Service) New(r *Request, d *Decision, signIn *directory.SignIn) *Grant {
+	now := time.Now()
+	return &Grant{
+		ID: rand.Text(), Salt: rand.Text(),
+		Person: r.Person.ID, SignIn: signIn.ID, Client: r.Client.ID, Resource: r.Server.Resource,
+		Scopes: d.Scopes, Roles: d.Roles, Revision: r.State.Revision,
+		Created: now, Used: now, Expires: signIn.Expires,
+	}
+}
+
+// Approve stores a new grant, whose code can then be redeemed, and remembers the consent.
+func (s *Service) Approve(tx *store.Tx, r *Request, g *Grant, event audit.Event) error {
+	event.Type, event.Grant, event.Granted, event.Roles = audit.Consented, g.ID, g.Scopes, g.Roles
+	remembered := &consent{r.Server.Expand(g.Scopes), r.Person.Epoch}
+	return errors.Join(
+		g.save(tx),
+		consents.Put(tx, consentID(r, g.RedirectURI), remembered, time.Now().Add(consentLifetime)),
+		s.Audit.Record(tx, event),
+	)
+}

@@ -1,0 +1,86 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"google.golang.org/protobuf/proto"
+
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/store"
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
+)
+
+// ErrStale means that someone else has applied a policy since the caller read it.
+var ErrStale = errors.New("the policy has changed since it was read")
+
+// Every version is kept. The audit log says who applied each.
+type storedPolicy struct {
+	Doc []byte `json:"doc"` // a policyv1.Policy
+}
+
+const policies store.Table[storedPolicy] = "policy"
+
+// compiled returns the policy that the record names, from memory if it can.
+func (r *Registry) compiled(tx *store.Tx, rec *record) (*policy.Policy, error) {
+	if cached := r.Cached(); cached.Policy != nil && cached.record.PolicyApplied == rec.PolicyApplied {
+		return cached.Policy, nil
+	}
+	doc := &policyv1.Policy{}
+	if rec.PolicyVersion > 0 {
+		stored, err := policies.Get(tx, fmt.Sprint(rec.PolicyVersion))
+		if err != nil {
+			return nil, err
+		}
+		if err := proto.Unmarshal(stored.Doc, doc); err != nil {
+			return nil, err
+		}
+	}
+	return policy.Compile(doc, r.deployment.Issuer), nil
+}
+
+// Applied is the outcome of [Registry.ApplyPolicy].
+type Applied struct {
+	Version uint32
+	Changed bool
+	// Narrowed reports that access was taken away, and its tokens ended.
+	Narrowed bool
+}
+
+// ApplyPolicy checks doc and puts it in force. If base is set, it must be the
+// version in force. A faulty doc gives the error of [policy.Check].
+func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, doc *policyv1.Policy, base *uint32) (Applied, error) {
+	if err := policy.Check(doc, r.deployment); err != nil {
+		return Applied{}, err
+	}
+	encoded, err := proto.Marshal(doc)
+	if err != nil {
+		return Applied{}, err
+	}
+	next := policy.Compile(doc, r.deployment.Issuer)
+	var applied Applied
+	by.Type = "policy.applied"
+	err = r.update(ctx, by, func(c *change) error {
+		old, err := r.compiled(c.tx, c.record)
+		if err != nil {
+			return err
+		}
+		// A repeat still commits, because the first try may not have been replicated.
+		if c.PolicyVersion > 0 && proto.Equal(old.Doc, doc) {
+			applied = Applied{Version: c.PolicyVersion}
+			c.event.Reason = fmt.Sprintf("version %d, unchanged", c.PolicyVersion)
+			return nil
+		}
+		if base != nil && *base != c.PolicyVersion {
+			return ErrStale
+		}
+		c.PolicyVersion, c.PolicyApplied, c.cut = c.PolicyVersion+1, c.Revision, old.Losses(next)
+		applied = Applied{c.PolicyVersion, true, len(c.cut) > 0}
+		c.event.Reason = fmt.Sprintf("version %d", c.PolicyVersion)
+		return policies.Put(c.tx, fmt.Sprint(c.PolicyVersion), &storedPolicy{encoded}, time.Time{})
+	})
+	return applied, err
+}
