@@ -1,0 +1,85 @@
+// Package authz serves emas's OAuth endpoints and the pages that people see.
+//
+// fosite runs the protocol: the shape of requests, PKCE, the binding of a code
+// to its redirect, and the reaction to a replay. What a caller may have is
+// decided in package grant, and no fosite type leaves this package.
+package authz
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/http"
+	"strings"
+
+	"github.com/ory/fosite"
+
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/clients"
+	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/limit"
+	"github.com/emas/emas/internal/registry"
+	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/token"
+	"github.com/emas/emas/metadata"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
+)
+
+// Services are what the endpoints stand on.
+type Services struct {
+	Config    *configv1.Config
+	Store     *store.Store
+	Registry  *registry.Registry
+	Directory *directory.Directory
+	Clients   *clients.Service
+	Grants    *grant.Service
+	Audit     *audit.Log
+}
+
+// A Server is the endpoints of one issuer.
+type Server struct {
+	Services
+	issuer       string
+	cookiePrefix string
+	oauth        *fosite.Fosite
+	verifier     *token.Verifier
+
+	signInBytes, allSignInBytes, revocations *limit.Keyed
+}
+
+// New returns the endpoints.
+func New(services Services) *Server {
+	issuer := services.Config.Issuer
+	// Browsers share cookies between the ports and paths of a host.
+	sum := sha256.Sum256([]byte(issuer))
+	cookiePrefix := "emas-" + hex.EncodeToString(sum[:3]) + "-"
+	if strings.HasPrefix(issuer, "https:") {
+		cookiePrefix = "__Host-" + cookiePrefix
+	}
+	return &Server{
+		Services: services, issuer: issuer, cookiePrefix: cookiePrefix,
+		oauth: newFosite(), verifier: token.NewVerifier(issuer),
+		signInBytes: limit.New(16<<10, 2<<20), allSignInBytes: limit.New(128<<10, 16<<20),
+		revocations: limit.New(1, 1000),
+	}
+}
+
+// Register adds the endpoints to a mux that is served at the issuer's URL.
+func (s *Server) Register(mux *http.ServeMux) {
+	mux.Handle(metadata.ServerPath, s.Metadata())
+	mux.Handle(metadata.JWKSPath, s.api(http.MethodGet, s.jwks))
+	mux.Handle("/clients/{file}", s.api(http.MethodGet, s.hostedClient))
+	mux.Handle(metadata.TokenPath, s.api(http.MethodPost, s.token))
+	mux.Handle(metadata.RevokePath, s.api(http.MethodPost, s.revoke))
+	mux.Handle(metadata.IntrospectPath, s.api(http.MethodPost, s.introspect))
+	mux.Handle("/register", s.api(http.MethodPost, register))
+
+	mux.Handle("GET "+metadata.AuthorizePath, s.page(s.authorize))
+	mux.Handle("POST "+metadata.AuthorizePath, s.page(s.authorize))
+	mux.Handle("GET /idp/{name}/callback", s.page(s.callback))
+	mux.Handle("GET "+directory.TrialPath+"{id}", s.page(s.startTrial))
+	mux.Handle("GET "+consentPath, s.page(s.resume))
+	mux.Handle("POST "+consentPath, s.page(s.answer))
+	mux.Handle("GET /{$}", s.page(s.home))
+	mux.HandleFunc("GET "+stylePath, serveStyle)
+}
