@@ -1,0 +1,102 @@
+// Package admin serves the Connect API that the CLI uses. Each RPC names the
+// permission that it needs in its proto file; one that names none is refused.
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/clients"
+	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/problem"
+	"github.com/emas/emas/internal/registry"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+	"github.com/emas/emas/proto/emas/admin/v1/adminv1connect"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
+)
+
+// An API implements every admin service.
+type API struct {
+	Config    *configv1.Config
+	Registry  *registry.Registry
+	Directory *directory.Directory
+	Clients   *clients.Service
+	Grants    *grant.Service
+	Audit     *audit.Log
+	Logger    *slog.Logger
+	// BreakGlass is the token in data_dir, which may do everything.
+	BreakGlass string
+}
+
+// Register adds the services to a mux.
+func (a *API) Register(mux *http.ServeMux) {
+	options := connect.WithHandlerOptions(
+		connect.WithReadMaxBytes(policy.MaxSize),
+		connect.WithInterceptors(connect.UnaryInterceptorFunc(a.explainErrors)),
+	)
+	mount := func(path string, handler http.Handler) { mux.Handle(path, a.authorize(handler)) }
+	mount(adminv1connect.NewPolicyServiceHandler(a, options))
+	mount(adminv1connect.NewPeopleServiceHandler(a, options))
+	mount(adminv1connect.NewClientServiceHandler(a, options))
+	mount(adminv1connect.NewServerServiceHandler(a, options))
+	mount(adminv1connect.NewAuditServiceHandler(a, options))
+	mount(adminv1connect.NewProviderServiceHandler(a, options))
+}
+
+// explainErrors gives a code to the errors that an RPC passes on as they are.
+func (a *API) explainErrors(next connect.UnaryFunc) connect.UnaryFunc {
+	return func(ctx context.Context, request connect.AnyRequest) (connect.AnyResponse, error) {
+		response, err := next(ctx, request)
+		if problems, ok := errors.AsType[problem.List](err); ok {
+			return nil, problemsError(problems)
+		}
+		switch {
+		case err == nil, connect.CodeOf(err) != connect.CodeUnknown:
+			return response, err
+		case errors.Is(err, registry.ErrStale), errors.Is(err, clients.ErrNotPending):
+			return nil, connect.NewError(connect.CodeAborted, err)
+		}
+		a.Logger.Error("an admin call failed", "rpc", request.Spec().Procedure, "error", err)
+		return nil, connect.NewError(connect.CodeUnavailable, fmt.Errorf("%w; it is safe to try again", err))
+	}
+}
+
+func problemsError(problems problem.List) error {
+	list := &adminv1.Problems{}
+	for _, p := range problems[:min(len(problems), 1000)] {
+		list.Problems = append(list.Problems, &adminv1.Problem{Path: p.Path, Message: p.Message})
+	}
+	err := connect.NewError(connect.CodeInvalidArgument, problems)
+	if detail, detailErr := connect.NewErrorDetail(list); detailErr == nil {
+		err.AddDetail(detail)
+	}
+	return err
+}
+
+func fail(code connect.Code, message string) error {
+	return connect.NewError(code, errors.New(message))
+}
+
+func timestamp(t time.Time) *timestamppb.Timestamp {
+	if t.IsZero() {
+		return nil
+	}
+	return timestamppb.New(t)
+}
+
+func pageSize(requested uint32) int {
+	if requested == 0 {
+		return 100
+	}
+	return int(min(requested, 1000))
+}

@@ -1,0 +1,93 @@
+package admin
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/refusal"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+)
+
+// person returns the one person whom user names.
+func (a *API) person(ctx context.Context, user string) (*directory.Person, error) {
+	found, err := a.Directory.Find(ctx, user)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(found) == 0:
+		return nil, fail(connect.CodeNotFound, fmt.Sprintf("nobody has the email, employee number or id %q; `emas users list` shows who is known", user))
+	case len(found) == 1:
+		return found[0], nil
+	}
+	var message strings.Builder
+	fmt.Fprintf(&message, "%q fits %d people; give one of these ids:", user, len(found))
+	for _, p := range found {
+		fmt.Fprintf(&message, "\n  %s  %s (%s) at %s", p.ID, p.Email, p.Name, p.IdP)
+	}
+	return nil, fail(connect.CodeFailedPrecondition, message.String())
+}
+
+func personProto(p *directory.Person) *adminv1.Person {
+	return &adminv1.Person{
+		Id: p.ID, Idp: p.IdP, Subject: p.Subject, Email: p.Email, Name: p.Name, EmployeeNumber: p.EmployeeNumber,
+		Confirmed: timestamp(p.Confirmed), Revoked: timestamp(p.Revoked),
+	}
+}
+
+// ListPeople implements the RPC.
+func (a *API) ListPeople(ctx context.Context, r *adminv1.ListPeopleRequest) (*adminv1.ListPeopleResponse, error) {
+	cursor, err := base64.RawURLEncoding.DecodeString(r.PageToken)
+	if err != nil {
+		return nil, fail(connect.CodeInvalidArgument, "the page_token is not one that this call returned")
+	}
+	page, next, err := a.Directory.List(ctx, r.EmailPrefix, string(cursor), pageSize(r.PageSize))
+	response := &adminv1.ListPeopleResponse{NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(next))}
+	for _, p := range page {
+		response.People = append(response.People, personProto(p))
+	}
+	return response, err
+}
+
+// GetPerson implements the RPC.
+func (a *API) GetPerson(ctx context.Context, r *adminv1.GetPersonRequest) (*adminv1.GetPersonResponse, error) {
+	p, err := a.person(ctx, r.User)
+	if err != nil {
+		return nil, err
+	}
+	state := callFrom(ctx).state
+	standing, err := a.Directory.Standing(a.Directory.Store.View(ctx), p)
+	if err != nil && !refusal.Final(err) {
+		return nil, err
+	}
+	response := &adminv1.GetPersonResponse{
+		Person: personProto(p), Groups: standing.Groups, AppRoles: standing.AppRoles,
+		GroupsUnknown: standing.GroupsUnknown, Roles: state.Policy.RolesOf(standing.Principal),
+	}
+	grants, err := a.Grants.Live(ctx, state, p.ID)
+	for _, g := range grants {
+		response.Grants = append(response.Grants, &adminv1.Grant{
+			Id: g.ID, ClientId: g.Client, Resource: g.Resource, Scopes: g.Scopes,
+			Created: timestamp(g.Created), Used: timestamp(g.Used), Expires: timestamp(g.Expires),
+		})
+	}
+	return response, err
+}
+
+// RevokePerson implements the RPC.
+func (a *API) RevokePerson(ctx context.Context, r *adminv1.RevokePersonRequest) (*adminv1.RevokePersonResponse, error) {
+	p, err := a.person(ctx, r.User)
+	if err != nil {
+		return nil, err
+	}
+	by := callFrom(ctx).by
+	by.Reason = r.Reason
+	if p, err = a.Directory.Revoke(ctx, by, p.ID); err != nil {
+		return nil, err
+	}
+	return &adminv1.RevokePersonResponse{Person: personProto(p)}, nil
+}

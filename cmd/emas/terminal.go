@@ -1,0 +1,113 @@
+package main
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/term"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
+)
+
+// printable escapes what could move the cursor or disguise text, since names come from outside.
+func printable(s string) string {
+	var out strings.Builder
+	for _, r := range s {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+// say prints one line.
+func say(line string) { fmt.Println(printable(line)) }
+
+// note prints one line that is not part of the command's result.
+func note(line string) { fmt.Fprintln(os.Stderr, printable(line)) }
+
+// table prints rows in aligned columns.
+func table(rows [][]string) {
+	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = printable(cell)
+		}
+		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+	}
+	_ = w.Flush()
+}
+
+// facts prints labels and values, leaving out the labels that have no value.
+func facts(pairs ...[]string) {
+	table(slices.DeleteFunc(pairs, func(pair []string) bool { return pair[1] == "" }))
+}
+
+func list(values []string) string { return strings.Join(values, ", ") }
+
+func when(t *timestamppb.Timestamp) string {
+	if t == nil {
+		return ""
+	}
+	return t.AsTime().Local().Format(time.DateTime + " MST")
+}
+
+// show prints an RPC's response as JSON or, without --json, in words.
+func (c *cli) show(response proto.Message, words func()) error {
+	if !c.json {
+		words()
+		return nil
+	}
+	text, err := protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true}.Marshal(response)
+	if err != nil {
+		return err
+	}
+	return printJSON(jsontext.Value(text))
+}
+
+func printJSON[Value any](value Value) error {
+	text, err := json.Marshal(value, jsontext.WithIndent("  "))
+	if err == nil {
+		_, err = fmt.Printf("%s\n", text)
+	}
+	return err
+}
+
+// confirm asks before going on. With no terminal to ask at, it needs --yes.
+func (c *cli) confirm(consequence string) error {
+	if c.yes {
+		return nil
+	}
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return errors.New(consequence + "; add --yes to go ahead")
+	}
+	fmt.Fprintf(os.Stderr, "Careful: %s. Go ahead? [y/N] ", printable(consequence))
+	answer, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return errors.New("nothing was changed")
+	}
+	return nil
+}
+
+// logger writes a long-running command's log to standard error.
+func (c *cli) logger() *slog.Logger {
+	if c.json {
+		return slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	}
+	return slog.New(slog.NewTextHandler(os.Stderr, nil))
+}

@@ -1,0 +1,125 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/emas/emas/internal/config"
+)
+
+// listen serves mux at the address under that config key, or on l if it is set.
+func (s *Server) listen(key, addr string, l net.Listener, useTLS bool, mux *http.ServeMux) (err error) {
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", s.ready)
+	server := &http.Server{
+		Handler:           behindProxies(s.options.Config.TrustedProxies, mux),
+		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
+		MaxHeaderBytes: 80 << 10,
+		ErrorLog:       slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
+		Protocols:      &http.Protocols{},
+	}
+	server.Protocols.SetHTTP1(true)
+	server.Protocols.SetHTTP2(true)
+	server.Protocols.SetUnencryptedHTTP2(true) // for gRPC
+	closeUnusedOnShutdown(server)
+	if useTLS {
+		if server.TLSConfig, err = s.reloadingTLS(); err != nil {
+			return err
+		}
+	}
+	if l == nil {
+		if l, err = net.Listen("tcp", addr); err != nil {
+			return fmt.Errorf("%s: %w", key, err)
+		}
+	}
+	s.listeners = append(s.listeners, server)
+	s.background.Go(func() {
+		var err error
+		if useTLS {
+			err = server.ServeTLS(l, "", "")
+		} else {
+			err = server.Serve(l)
+		}
+		if !errors.Is(err, http.ErrServerClosed) {
+			s.failed <- fmt.Errorf("%s: %w", key, err)
+		}
+	})
+	return nil
+}
+
+// closeUnusedOnShutdown stops the connections that clients open ahead of need
+// from holding up a shutdown for five seconds.
+func closeUnusedOnShutdown(server *http.Server) {
+	var unused sync.Map
+	server.ConnState = func(c net.Conn, state http.ConnState) {
+		if state == http.StateNew {
+			unused.Store(c, true)
+		} else {
+			unused.Delete(c)
+		}
+	}
+	server.RegisterOnShutdown(func() {
+		for c := range unused.Range {
+			_ = c.(net.Conn).Close()
+		}
+	})
+}
+
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	if _, err := s.services.Registry.Current(r.Context()); err != nil {
+		http.Error(w, "the store is unavailable", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+// reloadingTLS reads the certificate again every minute, to pick up a renewal.
+func (s *Server) reloadingTLS() (*tls.Config, error) {
+	files := s.options.Config.Tls
+	var current atomic.Pointer[tls.Certificate]
+	load := func(context.Context) error {
+		certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
+		if err != nil {
+			return fmt.Errorf("tls: %w", err)
+		}
+		current.Store(&certificate)
+		return nil
+	}
+	s.every(time.Minute, "reload the certificate", load)
+	get := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current.Load(), nil }
+	return &tls.Config{GetCertificate: get}, load(s.running)
+}
+
+// behindProxies sets each request's RemoteAddr to the nearest hop that is not a trusted proxy.
+func behindProxies(proxies []string, next http.Handler) http.Handler {
+	if len(proxies) == 0 {
+		return next
+	}
+	ranges := make([]netip.Prefix, len(proxies))
+	for i, proxy := range proxies {
+		ranges[i], _ = config.ParseRange(proxy) // config.Check has vetted it
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
+		for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")) {
+			addr, err := netip.ParseAddr(strings.TrimSpace(hop))
+			if err != nil || !slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap()) }) {
+				break
+			}
+			peer = netip.AddrPortFrom(addr.WithZone(""), 0)
+		}
+		r.RemoteAddr = peer.String()
+		next.ServeHTTP(w, r)
+	})
+}
