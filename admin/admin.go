@@ -36,6 +36,8 @@ type API struct {
 	Logger    *slog.Logger
 	// BreakGlass is the token in data_dir, which may do everything.
 	BreakGlass string
+
+	Offboarding
 }
 
 // Register adds the services to a mux.
@@ -51,6 +53,7 @@ func (a *API) Register(mux *http.ServeMux) {
 	mount(adminv1connect.NewServerServiceHandler(a, options))
 	mount(adminv1connect.NewAuditServiceHandler(a, options))
 	mount(adminv1connect.NewProviderServiceHandler(a, options))
+	mount(adminv1connect.NewOffboardingServiceHandler(a, options))
 }
 
 // explainErrors gives a code to the errors that an RPC passes on as they are.

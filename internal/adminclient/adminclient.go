@@ -29,6 +29,7 @@ type Client struct {
 	adminv1connect.ServerServiceClient
 	adminv1connect.AuditServiceClient
 	adminv1connect.ProviderServiceClient
+	adminv1connect.OffboardingServiceClient
 }
 
 // New returns a client of the API at baseURL.
@@ -44,6 +45,7 @@ func New(baseURL, token string, transport http.RoundTripper) *Client {
 		adminv1connect.NewServerServiceClient(h, baseURL),
 		adminv1connect.NewAuditServiceClient(h, baseURL),
 		adminv1connect.NewProviderServiceClient(h, baseURL),
+		adminv1connect.NewOffboardingServiceClient(h, baseURL),
 	}
 }
 

@@ -29,6 +29,7 @@ func Check(cfg *configv1.Config) error {
 	checkAddresses(cfg, &problems)
 	checkStore(cfg, &problems)
 	checkProviders(cfg, &problems)
+	checkOffboarding(cfg, &problems)
 	for _, d := range durations(cfg) {
 		if value := (*d.value).AsDuration(); value <= 0 || value > d.longest {
 			problems.Add(d.path, "must be more than zero and at most "+spell(d.longest))

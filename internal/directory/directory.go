@@ -25,7 +25,7 @@ type Directory struct {
 	Registry  *registry.Registry
 	Audit     *audit.Log
 	Providers []*idp.Provider
-	Lifetimes *configv1.Lifetimes
+	Config    *configv1.Config
 	Logger    *slog.Logger
 }
 
@@ -100,5 +100,5 @@ func (d *Directory) Standing(_ *store.Tx, p *Person) (Standing, error) {
 }
 
 func (d *Directory) stale(confirmed time.Time) bool {
-	return time.Since(confirmed) > d.Lifetimes.ClaimsMaxAge.AsDuration()
+	return time.Since(confirmed) > d.Config.Lifetimes.ClaimsMaxAge.AsDuration()
 }

@@ -73,7 +73,7 @@ func (d *Directory) ask(ctx context.Context, state *registry.State, p *Person, s
 	defer cancel()
 	id, verdict := d.Provider(p.IdP).Recheck(callCtx, p.Subject, string(upstream))
 
-	wait := d.Lifetimes.IdpRecheck.AsDuration()
+	wait := d.Config.Lifetimes.IdpRecheck.AsDuration()
 	if verdict != nil || !id.GroupsKnown {
 		wait = min(wait, recheckRetry)
 	}

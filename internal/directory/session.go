@@ -76,8 +76,8 @@ func (d *Directory) SignIn(ctx context.Context, state *registry.State, event aud
 		ID: rand.Text(), Salt: rand.Text(), Revision: state.Revision,
 		Authentication: Authentication{id.AuthTime, id.ACR, id.AMR},
 		Started:        now,
-		Expires:        now.Add(d.Lifetimes.GrantMax.AsDuration()),
-		NextCheck:      now.Add(d.Lifetimes.IdpRecheck.AsDuration()),
+		Expires:        now.Add(d.Config.Lifetimes.GrantMax.AsDuration()),
+		NextCheck:      now.Add(d.Config.Lifetimes.IdpRecheck.AsDuration()),
 	}
 	if id.RefreshToken != "" {
 		s.Upstream = state.Keys.Seal(s.upstreamPurpose(), []byte(id.RefreshToken))
@@ -139,7 +139,7 @@ func (d *Directory) Browser(ctx context.Context, state *registry.State, cookie s
 	} else if err != nil {
 		return nil, err
 	}
-	if !hmac.Equal([]byte(cookie), []byte(s.cookie(state))) || time.Since(s.Started) > d.Lifetimes.BrowserSession.AsDuration() {
+	if !hmac.Equal([]byte(cookie), []byte(s.cookie(state))) || time.Since(s.Started) > d.Config.Lifetimes.BrowserSession.AsDuration() {
 		return nil, nil
 	}
 	session, err := d.Session(tx, state, s.Person, id)

@@ -19,7 +19,6 @@ import (
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/config"
 	"github.com/emas/emas/internal/directory"
-	"github.com/emas/emas/internal/feed"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
@@ -109,7 +108,7 @@ func (s *Server) assemble(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	people := &directory.Directory{Store: db, Registry: reg, Audit: log, Providers: providers, Lifetimes: cfg.Lifetimes, Logger: logger}
+	people := &directory.Directory{Store: db, Registry: reg, Audit: log, Providers: providers, Config: cfg, Logger: logger}
 	s.services = authz.Services{
 		Config: cfg, Store: db, Registry: reg, Directory: people, Audit: log,
 		Clients: clients.New([]string{cfg.Issuer, cfg.Issuer + metadata.TokenPath}, db, reg, safehttp.New(web), logger),
@@ -148,10 +147,12 @@ func (s *Server) serve() error {
 	public, private := http.NewServeMux(), http.NewServeMux()
 	oauth := authz.New(v)
 	oauth.Register(public)
-	public.Handle((&feed.Service{Issuer: cfg.Issuer, Registry: v.Registry, Draining: s.running.Done()}).Handler())
 	api := &admin.API{
 		Config: cfg, Registry: v.Registry, Directory: v.Directory, Clients: v.Clients, Grants: v.Grants,
 		Audit: v.Audit, Logger: s.options.Logger, BreakGlass: breakGlass,
+	}
+	if err := s.startOffboarding(public, api); err != nil {
+		return err
 	}
 	api.Register(private)
 

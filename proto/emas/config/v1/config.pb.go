@@ -58,7 +58,11 @@ type Config struct {
 	// How long tokens, grants and sign-ins last.
 	Lifetimes *Lifetimes `protobuf:"bytes,13,opt,name=lifetimes,proto3" json:"lifetimes,omitempty"`
 	// Where audit events go.
-	Audit         *Audit `protobuf:"bytes,14,opt,name=audit,proto3" json:"audit,omitempty"`
+	Audit *Audit `protobuf:"bytes,14,opt,name=audit,proto3" json:"audit,omitempty"`
+	// The HR systems that report leavers.
+	Webhooks []*Webhook `protobuf:"bytes,15,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
+	// What all leaver signals share.
+	Offboarding   *Offboarding `protobuf:"bytes,16,opt,name=offboarding,proto3" json:"offboarding,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -187,6 +191,20 @@ func (x *Config) GetLifetimes() *Lifetimes {
 func (x *Config) GetAudit() *Audit {
 	if x != nil {
 		return x.Audit
+	}
+	return nil
+}
+
+func (x *Config) GetWebhooks() []*Webhook {
+	if x != nil {
+		return x.Webhooks
+	}
+	return nil
+}
+
+func (x *Config) GetOffboarding() *Offboarding {
+	if x != nil {
+		return x.Offboarding
 	}
 	return nil
 }
@@ -584,7 +602,7 @@ var File_emas_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x18emas/config/v1/idp.proto\x1a\x1egoogle/protobuf/duration.proto\"\xbd\x04\n" +
+	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb1\x05\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x16\n" +
 	"\x06listen\x18\x02 \x01(\tR\x06listen\x12!\n" +
@@ -601,7 +619,9 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\x0ftrusted_proxies\x18\v \x03(\tR\x0etrustedProxies\x124\n" +
 	"\boutbound\x18\f \x01(\v2\x18.emas.config.v1.OutboundR\boutbound\x127\n" +
 	"\tlifetimes\x18\r \x01(\v2\x19.emas.config.v1.LifetimesR\tlifetimes\x12+\n" +
-	"\x05audit\x18\x0e \x01(\v2\x15.emas.config.v1.AuditR\x05audit\"\xe2\x01\n" +
+	"\x05audit\x18\x0e \x01(\v2\x15.emas.config.v1.AuditR\x05audit\x123\n" +
+	"\bwebhooks\x18\x0f \x03(\v2\x17.emas.config.v1.WebhookR\bwebhooks\x12=\n" +
+	"\voffboarding\x18\x10 \x01(\v2\x1b.emas.config.v1.OffboardingR\voffboarding\"\xe2\x01\n" +
 	"\x05Redis\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\tR\x05addrs\x12\x1f\n" +
@@ -657,7 +677,9 @@ var file_emas_config_v1_config_proto_goTypes = []any{
 	(*Lifetimes)(nil),           // 4: emas.config.v1.Lifetimes
 	(*Audit)(nil),               // 5: emas.config.v1.Audit
 	(*IdentityProvider)(nil),    // 6: emas.config.v1.IdentityProvider
-	(*durationpb.Duration)(nil), // 7: google.protobuf.Duration
+	(*Webhook)(nil),             // 7: emas.config.v1.Webhook
+	(*Offboarding)(nil),         // 8: emas.config.v1.Offboarding
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
 }
 var file_emas_config_v1_config_proto_depIdxs = []int32{
 	1,  // 0: emas.config.v1.Config.redis:type_name -> emas.config.v1.Redis
@@ -666,19 +688,21 @@ var file_emas_config_v1_config_proto_depIdxs = []int32{
 	3,  // 3: emas.config.v1.Config.outbound:type_name -> emas.config.v1.Outbound
 	4,  // 4: emas.config.v1.Config.lifetimes:type_name -> emas.config.v1.Lifetimes
 	5,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
-	7,  // 6: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
-	7,  // 7: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
-	7,  // 8: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
-	7,  // 9: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
-	7,  // 10: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
-	7,  // 11: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
-	7,  // 12: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
-	7,  // 13: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	7,  // 6: emas.config.v1.Config.webhooks:type_name -> emas.config.v1.Webhook
+	8,  // 7: emas.config.v1.Config.offboarding:type_name -> emas.config.v1.Offboarding
+	9,  // 8: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
+	9,  // 9: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
+	9,  // 10: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
+	9,  // 11: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
+	9,  // 12: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
+	9,  // 13: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
+	9,  // 14: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
+	9,  // 15: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_config_proto_init() }
@@ -687,6 +711,7 @@ func file_emas_config_v1_config_proto_init() {
 		return
 	}
 	file_emas_config_v1_idp_proto_init()
+	file_emas_config_v1_offboarding_proto_init()
 	file_emas_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{}
 	file_emas_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}

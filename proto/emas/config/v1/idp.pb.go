@@ -53,8 +53,15 @@ type IdentityProvider struct {
 	GraphUrl string `protobuf:"bytes,12,opt,name=graph_url,json=graphUrl,proto3" json:"graph_url,omitempty"`
 	// Entra only: the application has a token signing key of its own.
 	CustomSigningKey bool `protobuf:"varint,13,opt,name=custom_signing_key,json=customSigningKey,proto3" json:"custom_signing_key,omitempty"`
-	unknownFields    protoimpl.UnknownFields
-	sizeCache        protoimpl.SizeCache
+	// The bearer token that opens {issuer}/idp/{name}/scim/v2. Without one, SCIM is off.
+	ScimToken string `protobuf:"bytes,14,opt,name=scim_token,json=scimToken,proto3" json:"scim_token,omitempty"`
+	// Where people's groups come from: claims (the default), scim, or directory
+	// for Entra's Graph.
+	GroupsSource string `protobuf:"bytes,15,opt,name=groups_source,json=groupsSource,proto3" json:"groups_source,omitempty"`
+	// The provider's other ways to report leavers.
+	Signals       *Signals `protobuf:"bytes,16,opt,name=signals,proto3" json:"signals,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *IdentityProvider) Reset() {
@@ -178,11 +185,32 @@ func (x *IdentityProvider) GetCustomSigningKey() bool {
 	return false
 }
 
+func (x *IdentityProvider) GetScimToken() string {
+	if x != nil {
+		return x.ScimToken
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetGroupsSource() string {
+	if x != nil {
+		return x.GroupsSource
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetSignals() *Signals {
+	if x != nil {
+		return x.Signals
+	}
+	return nil
+}
+
 var File_emas_config_v1_idp_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\n" +
-	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\"\xad\x03\n" +
+	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\x1a emas/config/v1/offboarding.proto\"\xa4\x04\n" +
 	"\x10IdentityProvider\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
@@ -197,7 +225,11 @@ const file_emas_config_v1_idp_proto_rawDesc = "" +
 	" \x01(\tR\x13employeeNumberClaim\x12-\n" +
 	"\x12client_certificate\x18\v \x01(\tR\x11clientCertificate\x12\x1b\n" +
 	"\tgraph_url\x18\f \x01(\tR\bgraphUrl\x12,\n" +
-	"\x12custom_signing_key\x18\r \x01(\bR\x10customSigningKeyB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\x12custom_signing_key\x18\r \x01(\bR\x10customSigningKey\x12\x1d\n" +
+	"\n" +
+	"scim_token\x18\x0e \x01(\tR\tscimToken\x12#\n" +
+	"\rgroups_source\x18\x0f \x01(\tR\fgroupsSource\x121\n" +
+	"\asignals\x18\x10 \x01(\v2\x17.emas.config.v1.SignalsR\asignalsB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_idp_proto_rawDescOnce sync.Once
@@ -214,13 +246,15 @@ func file_emas_config_v1_idp_proto_rawDescGZIP() []byte {
 var file_emas_config_v1_idp_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
 var file_emas_config_v1_idp_proto_goTypes = []any{
 	(*IdentityProvider)(nil), // 0: emas.config.v1.IdentityProvider
+	(*Signals)(nil),          // 1: emas.config.v1.Signals
 }
 var file_emas_config_v1_idp_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: emas.config.v1.IdentityProvider.signals:type_name -> emas.config.v1.Signals
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_idp_proto_init() }
@@ -228,6 +262,7 @@ func file_emas_config_v1_idp_proto_init() {
 	if File_emas_config_v1_idp_proto != nil {
 		return
 	}
+	file_emas_config_v1_offboarding_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

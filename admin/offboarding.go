@@ -1,0 +1,4 @@
+package admin
+
+// Offboarding is what the OffboardingService needs.
+type Offboarding struct{}
