@@ -32,7 +32,9 @@ type Demo struct {
 
 // Start starts the deployment, with its files in dir.
 func Start(ctx context.Context, dir string) (*Demo, error) {
-	box, err := sandbox.Start(ctx, sandbox.Options{Dir: dir, IdP: idptest.Options{Users: []idptest.User{dana, noor}}})
+	box, err := sandbox.Start(ctx, sandbox.Options{
+		Dir: dir, IdP: idptest.Options{Users: []idptest.User{dana, noor}}, Configure: configureOffboarding,
+	})
 	if err != nil {
 		return nil, err
 	}

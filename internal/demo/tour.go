@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,12 @@ import (
 type Step struct {
 	Title string `json:"title"`
 	Saw   string `json:"saw"`
+}
+
+// A stop runs one step, and says what it saw.
+type stop struct {
+	title string
+	run   func() (saw string, err error)
 }
 
 // A tour is Dana's afternoon with the official MCP Go SDK client.
@@ -45,10 +52,7 @@ func (d *Demo) Tour(ctx context.Context, report func(Step)) error {
 			_ = t.session.Close()
 		}
 	}()
-	for _, step := range []struct {
-		title string
-		run   func() (string, error)
-	}{
+	stops := []stop{
 		{"The tickets server turns away a caller with no token", t.discover},
 		{"Dana's client finds emas, and she signs in at the company's identity provider", t.signIn},
 		{"It calls a read tool", t.read},
@@ -58,7 +62,8 @@ func (d *Demo) Tour(ctx context.Context, report func(Step)) error {
 		{"Her roles don't include payroll", t.noRole},
 		{"An admin revokes her, and her unexpired token stops working", t.revoke},
 		{"Her refresh token is dead too", t.refresh},
-	} {
+	}
+	for _, step := range slices.Concat(stops, t.offboardingSteps()) {
 		saw, err := step.run()
 		if err != nil {
 			return fmt.Errorf("%s: %w", step.title, err)
