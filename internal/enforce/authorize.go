@@ -110,10 +110,6 @@ func (a access) stepUp(needed, granted []string) *refusal {
 }
 
 func (c *call) requireCurrentRevision() *refusal {
-	const message = "this server accepts only MCP " + mcpwire.Revision + " and later; update the client"
-	if c.body == nil && c.message.Method == "" {
-		return &refusal{status: http.StatusMethodNotAllowed, message: message}
-	}
 	// Only the body's word counts for a request, since an older server ignores the header.
 	version, claimed := c.message.Version, c.request.Header.Get(mcpwire.VersionHeader)
 	if strings.HasPrefix(c.message.Method, "notifications/") {
@@ -122,8 +118,18 @@ func (c *call) requireCurrentRevision() *refusal {
 	if version >= mcpwire.Revision && c.message.Method != "initialize" {
 		return nil
 	}
+	refused := currentRevisionOnly(claimed)
+	if c.request.Method != http.MethodPost {
+		refused.status = http.StatusMethodNotAllowed
+	}
+	return refused
+}
+
+func currentRevisionOnly(requested string) *refusal {
 	return &refusal{
-		status: http.StatusBadRequest, code: mcpwire.CodeUnsupportedVersion, message: message,
-		data: errorData{Supported: []string{mcpwire.Revision}, Requested: cmp.Or(claimed, "unknown")},
+		status:  http.StatusBadRequest,
+		code:    mcpwire.CodeUnsupportedVersion,
+		message: "this server accepts only MCP " + mcpwire.Revision + " and later; update the client",
+		data:    errorData{Supported: []string{mcpwire.Revision}, Requested: cmp.Or(requested, "unknown")},
 	}
 }

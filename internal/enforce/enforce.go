@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/revocation"
 	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/internal/uri"
@@ -49,9 +50,6 @@ type Config struct {
 	Name         string
 	Mode         Mode
 }
-
-// CredentialPrefix and a server's name make the client id of its credential.
-const CredentialPrefix = "srv_"
 
 // timing is a variable so that tests need not wait.
 type timing struct {
@@ -92,7 +90,7 @@ func start(cfg Config, t timing) (*Guard, error) {
 	if _, err := uri.ParseSecure(cfg.Issuer); err != nil {
 		return nil, fmt.Errorf("the issuer %q %w", cfg.Issuer, err)
 	}
-	server, ok := strings.CutPrefix(cfg.ClientID, CredentialPrefix)
+	server, ok := strings.CutPrefix(cfg.ClientID, policy.ServerIDPrefix)
 	if !ok || cfg.ClientSecret == "" {
 		return nil, errors.New("a guard needs the client id (srv_NAME) and secret that `emas servers credential NAME` prints")
 	}

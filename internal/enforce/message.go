@@ -12,9 +12,9 @@ import (
 	"github.com/emas/emas/internal/policy"
 )
 
-// read learns what a request with that HTTP method asks for.
-func (c *call) read(method string) *refusal {
-	switch method {
+// read learns what the request asks for.
+func (c *call) read() *refusal {
+	switch c.request.Method {
 	case http.MethodGet, http.MethodDelete:
 		return nil
 	case http.MethodPost:

@@ -3,6 +3,7 @@ package enforce
 import (
 	"context"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -41,6 +42,16 @@ func (g *Guard) sweep() {
 	for _, c := range g.open.list() {
 		if _, refused := g.authorize(c); refused != nil {
 			c.reply.end(cutOff(refused))
+		}
+	}
+}
+
+// Drain ends the streams that would never end by themselves, so that a shutdown
+// need wait only for real work. Their clients reconnect.
+func (g *Guard) Drain() {
+	for _, c := range g.open.list() {
+		if c.request.Method == http.MethodGet || c.message.Method == "subscriptions/listen" {
+			c.reply.end(unavailable(errClosed))
 		}
 	}
 }

@@ -24,6 +24,8 @@ type state struct {
 	replaced chan struct{} // closed when there is a newer state
 }
 
+var errNoSnapshot = errors.New("the feed has sent no snapshot yet")
+
 // check returns why requests cannot be judged, or nil.
 func (s *state) check(now time.Time) error {
 	switch {
@@ -32,7 +34,7 @@ func (s *state) check(now time.Time) error {
 	case s.failure != nil:
 		return s.failure
 	case s.rules == nil:
-		return errors.New("the feed has sent no snapshot yet")
+		return errNoSnapshot
 	}
 	return errors.New("the feed has gone silent")
 }

@@ -2,6 +2,7 @@ package enforce
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"net/http"
@@ -54,7 +55,7 @@ func (g *Guard) serve(c *call, w http.ResponseWriter, next http.Handler) *refusa
 	if refused := g.authenticate(c); refused != nil {
 		return refused
 	}
-	if refused := c.read(c.request.Method); refused != nil {
+	if refused := c.read(); refused != nil {
 		return refused
 	}
 	ctx, cancel := context.WithCancel(c.request.Context())
@@ -124,9 +125,7 @@ func (g *Guard) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodOptions:
 		answerPreflight(w, r)
 	case s.rules == nil:
-		c := &call{request: r, began: time.Now(), refusal: unavailable(s.check(time.Now()))}
-		c.refusal.write(w, nil)
-		g.audit(c)
+		g.ServeUnavailable(w, r)
 	case strings.TrimSuffix(r.URL.Path, "/") != s.rules.metadataURL.Path:
 		allowOrigins(w.Header())
 		http.NotFound(w, r)
@@ -136,4 +135,11 @@ func (g *Guard) ServeMetadata(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "max-age=60")
 		_, _ = w.Write(s.rules.metadata)
 	}
+}
+
+// ServeUnavailable answers as the guard does before its first snapshot.
+func (g *Guard) ServeUnavailable(w http.ResponseWriter, r *http.Request) {
+	c := &call{request: r, began: time.Now(), refusal: unavailable(cmp.Or(g.Status(), errNoSnapshot))}
+	c.refusal.write(w, nil)
+	g.audit(c)
 }
