@@ -1,6 +1,7 @@
 package authz
 
 import (
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -55,7 +56,22 @@ func (s *Server) authorize(v *visit) error {
 	case session == nil || a.prompts("login") || a.prompts("select_account"):
 		return s.signIn(v, nil, idp.Demand{Fresh: a.prompts("login") || a.prompts("select_account")})
 	}
-	return s.proceed(v, session, false)
+	err = s.proceed(v, session, false)
+	if worthAnotherTrip(err, session.Person) {
+		return s.signIn(v, session.Person, idp.Demand{LoginHint: session.Person.Email})
+	}
+	return err
+}
+
+// worthAnotherTrip reports whether newer groups could overturn a refusal, so
+// that a person who has just been added to one only has to try again.
+func worthAnotherTrip(err error, p *directory.Person) bool {
+	if err == nil {
+		return false
+	}
+	code := refusal.From(err).Code
+	return errors.Is(err, grant.ErrGroupsUnknown) ||
+		(code == refusal.AccessDenied || code == refusal.InvalidScope) && time.Since(p.Confirmed) > 30*time.Second
 }
 
 func (s *Server) validateQuery(v *visit, query string) error {

@@ -69,7 +69,7 @@ func (s *Server) browserSession(v *visit) (*directory.Session, error) {
 }
 
 // signIn sends the browser to an identity provider: the person's own, if they
-// are known and only need a stronger sign-in.
+// are known.
 func (s *Server) signIn(v *visit, known *directory.Person, demand idp.Demand) error {
 	a := v.authorization
 	if a.prompts("none") {
@@ -87,7 +87,7 @@ func (s *Server) signIn(v *visit, known *directory.Person, demand idp.Demand) er
 	case provider == nil:
 		return s.showProviders(v)
 	}
-	return s.startTrip(v, provider, demand, &trip{Query: a.form.Encode(), Demanded: known != nil})
+	return s.startTrip(v, provider, demand, &trip{Query: a.form.Encode(), Demanded: known != nil && demand.Fresh})
 }
 
 func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, t *trip) error {

@@ -168,6 +168,12 @@ func (e *Env) Reason(ref string) string {
 	return found.Event.Reason
 }
 
+// Reconfigure restarts emas with a change to its configuration.
+func (e *Env) Reconfigure(edit func(*configv1.Config)) {
+	e.t.Helper()
+	e.Must(e.Restart(e.t.Context(), edit))
+}
+
 // NewReplica starts another emas on the same Redis.
 func (e *Env) NewReplica() *sandbox.Replica {
 	e.t.Helper()

@@ -127,14 +127,16 @@ func earlier(t, limit time.Time) time.Time {
 	return t
 }
 
+// ErrGroupsUnknown refuses a person whom no role that needs no group admits.
+var ErrGroupsUnknown = refusal.Unavailable.Say("Your groups could not be read from the identity provider, so your access is not known. Try again shortly.")
+
 // refuse explains why nothing can be given.
 func (r *Request) refuse(who directory.Standing, permission policy.Permission) *refusal.Error {
 	p, server := r.State.Policy, cmp.Or(r.Server.Title, r.Server.Name)
 	_, why := p.Explain(who.Principal, r.Client, r.Server, policy.Operation{})
 	switch {
 	case who.GroupsUnknown != "":
-		return refusal.Unavailable.Say("Your groups could not be read from the identity provider, so your access is not known. Try again shortly.").
-			Because(who.GroupsUnknown)
+		return ErrGroupsUnknown.Because(who.GroupsUnknown)
 	case r.Grant != nil && len(policy.Intersect(r.Server.Expand(r.Grant.Scopes), permission.Scopes)) == 0:
 		return refusal.AccessDenied.Say(fmt.Sprintf("Your roles no longer give this access to %s.", server)).Because(why)
 	case len(permission.Scopes) > 0 && len(r.Scopes) == 0:

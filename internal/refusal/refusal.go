@@ -42,6 +42,12 @@ func (e *Error) Because(detail string) *Error { return &Error{e.Code, e.Public, 
 // Under returns the refusal under another code.
 func (e *Error) Under(code Code) *Error { return &Error{code, e.Public, e.Detail} }
 
+// Is matches the same refusal, whatever its detail.
+func (e *Error) Is(target error) bool {
+	other, ok := target.(*Error)
+	return ok && other.Code == e.Code && other.Public == e.Public
+}
+
 func (e *Error) Error() string {
 	if e.Detail == "" {
 		return e.Public

@@ -28,7 +28,8 @@ type Browser struct {
 func NewBrowser(person string) *Browser {
 	jar, _ := cookiejar.New(nil) // it cannot fail without options
 	return &Browser{Person: person, HTTP: &http.Client{
-		Jar: jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+		Transport: plainClient.Transport,
+		Jar:       jar, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 

@@ -117,14 +117,18 @@ func (s *Sandbox) startReplica(ctx context.Context, dir string, configure func(*
 	s.closers = append(s.closers, func() { _ = errors.Join(r.Stop(), public.Close(), private.Close()) })
 	cfg := &configv1.Config{Listen: public.Addr().String(), AdminListen: private.Addr().String()}
 	configure(cfg)
-	text, err := yamlfile.Encode(cfg)
-	if err != nil {
-		return nil, err
-	}
-	if err := os.WriteFile(r.ConfigFile, text, 0o600); err != nil {
+	if err := r.write(cfg); err != nil {
 		return nil, err
 	}
 	return r, r.start(ctx, public, private)
+}
+
+func (r *Replica) write(cfg *configv1.Config) error {
+	text, err := yamlfile.Encode(cfg)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(r.ConfigFile, text, 0o600)
 }
 
 func (r *Replica) start(ctx context.Context, public, private net.Listener) (err error) {
@@ -145,11 +149,22 @@ func (r *Replica) Stop() error {
 	if r.server == nil {
 		return nil
 	}
+	defer plainClient.CloseIdleConnections() // a POST on one that the server has closed is not retried
 	return r.server.Close()
 }
 
 // Resume starts a stopped replica again, from its file and on the same ports.
 func (r *Replica) Resume(ctx context.Context) error { return r.start(ctx, nil, nil) }
+
+// Restart stops the replica, edits its file and resumes it.
+func (r *Replica) Restart(ctx context.Context, edit func(*configv1.Config)) error {
+	cfg := proto.CloneOf(r.Config)
+	edit(cfg)
+	if err := errors.Join(r.Stop(), r.write(cfg)); err != nil {
+		return err
+	}
+	return r.Resume(ctx)
+}
 
 // Apply applies the text of a policy file.
 func (r *Replica) Apply(ctx context.Context, text string) error {

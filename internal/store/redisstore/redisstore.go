@@ -14,10 +14,14 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
 	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/emas/emas/internal/store"
 )
+
+// go-redis would print a line for every failed dial. Its errors reach our own log.
+func init() { logging.Disable() }
 
 // Options says how to reach Redis.
 type Options struct {
