@@ -24,8 +24,7 @@ func (g *Guard) audit(c *call) {
 	add("outcome", outcome)
 	add("method", cmp.Or(c.message.Method, c.request.Method))
 	if len(c.targets) > 0 {
-		// A URI's query is as private as a tool's arguments.
-		add(string(c.targets[0].Kind), cmp.Or(c.targets[0].uri.Loose, c.targets[0].Name))
+		add(string(c.targets[0].Kind), c.targets[0].label())
 	}
 	if c.claims != nil {
 		add("subject", c.claims.Subject)

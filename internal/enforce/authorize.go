@@ -30,7 +30,10 @@ func newTarget(kind policy.Kind, name string) (target, *mcpwire.Error) {
 	return t, fault
 }
 
-func (t target) String() string { return fmt.Sprintf("the %s %.200q", t.Kind, t.Name) }
+// label leaves out a URI's user and query, which are as private as a tool's arguments.
+func (t target) label() string { return cmp.Or(t.uri.Loose, t.Name) }
+
+func (t target) String() string { return fmt.Sprintf("the %s %.200q", t.Kind, t.label()) }
 
 // needs returns the scopes that the target needs, or none if policy does not cover it.
 func (t target) needs(s *policy.Server) []string {
