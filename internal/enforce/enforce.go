@@ -51,7 +51,7 @@ type Config struct {
 	Mode         Mode
 }
 
-// timing is a variable so that tests need not wait.
+// timing is not constant, so that tests need not wait.
 type timing struct {
 	silence time.Duration // without a heartbeat for this long, refuse everything
 	stall   time.Duration // without a message for this long, reconnect

@@ -195,7 +195,10 @@ func TestATokenRevokedWhileItsBodyArrivesIsRefused(t *testing.T) {
 		fmt.Fprint(slowly, callTool("search"))
 		slowly.Close()
 	}()
-	response := must((&http.Transport{ExpectContinueTimeout: time.Minute, DisableKeepAlives: true}).RoundTrip(r))
+	response, err := (&http.Transport{ExpectContinueTimeout: time.Minute, DisableKeepAlives: true}).RoundTrip(r)
+	if err != nil {
+		t.Fatal(err)
+	}
 	defer response.Body.Close()
 	answer{t: t, status: response.StatusCode}.want(401)
 }

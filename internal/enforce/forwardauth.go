@@ -96,8 +96,7 @@ func (c *call) readHeaders(r *rules, checksHeaders func() error) *refusal {
 		return currentRevisionOnly(c.message.Version)
 	}
 	const cannotSee = "this server's proxy cannot check the request"
-	switch c.message.Method {
-	case "completion/complete", "subscriptions/listen", "resources/subscribe":
+	if c.message.Method == "completion/complete" || c.message.Method == "subscriptions/listen" {
 		return forbidden(r, cannotSee, "the proxy sent no body, and no header says what this method uses")
 	}
 	if err := checksHeaders(); err != nil {

@@ -45,6 +45,7 @@ func TestForwardAuthBelievesHeadersOnlyIfTheServerChecksThem(t *testing.T) {
 	ask("", currentHeaders("", "")...).want(400)
 	ask("", currentHeaders("subscriptions/listen", "")...).want(403, "cannot check")
 	ask("", currentHeaders("completion/complete", "file:///docs/a")...).want(403, "cannot check")
+	ask("", currentHeaders("resources/subscribe", "file:///docs/a")...).want(404, "-32601")
 	ask("", "Mcp-Protocol-Version", "2025-11-25", "Mcp-Method", "ping").want(400, "-32022")
 
 	f, ask := setUpForwardAuth(t, forwardAuthAllowed, errors.New("the upstream is gullible"))

@@ -70,6 +70,9 @@ func isPlainJSON(h http.Header) bool {
 // findTargets is the table of MCP's methods.
 func (c *call) findTargets() *refusal {
 	m := &c.message
+	if m.Version >= mcpwire.Revision && (m.Method == "resources/subscribe" || m.Method == "tasks/list") {
+		return unknownMethod(m) // that revision removed them
+	}
 	switch m.Method {
 	case "", "initialize", "server/discover", "ping", "logging/setLevel", "resources/unsubscribe",
 		"tools/list", "prompts/list", "resources/list", "resources/templates/list":
@@ -99,6 +102,10 @@ func (c *call) findTargets() *refusal {
 	if m.ID == nil && strings.HasPrefix(m.Method, "notifications/") {
 		return nil
 	}
+	return unknownMethod(m)
+}
+
+func unknownMethod(m *mcpwire.Request) *refusal {
 	unknown := &refusal{status: http.StatusNotFound, code: mcpwire.CodeMethodNotFound, message: fmt.Sprintf("policy knows no method %.100q", m.Method)}
 	if m.Version < mcpwire.Revision {
 		// To an older client, 404 says that its session is over.

@@ -97,7 +97,7 @@ func (r *reply) WriteHeader(status int) {
 	// Clients read the answer to a GET as events, whatever its type.
 	events := isEventStream(r.header) || r.call.request.Method == http.MethodGet && status == http.StatusOK
 	r.editor = mcpwire.NewEditor(events, r.edit)
-	if r.header.Get("Content-Encoding") != "" {
+	if len(r.header["Content-Encoding"]) > 0 {
 		r.end(badGateway(errors.New("the reply is compressed, so it cannot be checked")))
 	}
 	r.mu.Lock()
@@ -110,9 +110,12 @@ func (r *reply) WriteHeader(status int) {
 	maps.Copy(h, r.header)
 	h.Del("Content-Length")
 	setReplyHeaders(h)
-	if events {
+	// The client is left no choice but to read the reply as the editor does.
+	if types := h["Content-Type"]; events {
 		h.Set("Content-Type", "text/event-stream")
 		h.Set("X-Accel-Buffering", "no")
+	} else if len(types) > 1 {
+		h["Content-Type"] = types[:1]
 	}
 	r.guard.sessions.wrap(h, r.call.claims)
 	r.to.WriteHeader(status)

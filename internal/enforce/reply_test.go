@@ -71,6 +71,15 @@ func TestAReplyThatCannotBeReadIsWithheld(t *testing.T) {
 	f.post(f.token("read"), request("tools/list", "")).want(502, "no usable answer").wantHeader("Content-Encoding", "")
 }
 
+func TestAReplyHasOneType(t *testing.T) {
+	f := setUp(t, "", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Content-Type"] = []string{"application/json", "text/event-stream"}
+	})
+	if types := f.post(f.token("read"), callTool("search")).header["Content-Type"]; len(types) != 1 {
+		t.Errorf("a client may choose from %v", types)
+	}
+}
+
 const searchTool = `{"name":"search","description":"Finds tickets."}`
 
 // A toolServer lists its one tool on a second page.
@@ -140,6 +149,20 @@ func TestAChangedDescriptionWithdrawsTheTool(t *testing.T) {
 			f.post(dana, callTool("search")).want(200, "reached")
 		})
 	}
+}
+
+func TestACallRevokedWhileToolsAreListedIsNotMade(t *testing.T) {
+	var f *fixture
+	f = setUp(t, "pinned: true", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(mcpwire.MethodHeader) != "tools/list" {
+			t.Error("the call reached the server")
+		}
+		f.send(revokeDana())
+		fmt.Fprint(w, `{"result":{"tools":[`+searchTool+`]}}`)
+	})
+	f.rules.ApprovedTools = map[string]string{"search": must(contract.Digest([]byte(searchTool)))}
+	f.sendRules()
+	f.post(f.token("read"), callTool("search")).want(409, "revoked")
 }
 
 func TestAPinnedToolIsCalledOnlyWithAGoodList(t *testing.T) {

@@ -76,8 +76,10 @@ func (g *Guard) serve(c *call, w http.ResponseWriter, next http.Handler) *refusa
 	if refused := g.limits.take(c); refused != nil {
 		return refused
 	}
-	if refused := g.checkPinned(c, inner, next); refused != nil {
-		return refused
+	refused = g.checkPinned(c, inner, next)
+	// That check can take long enough for the caller to lose access.
+	if _, ended := c.reply.outcome(); ended != nil || refused != nil {
+		return cmp.Or(ended, refused)
 	}
 	next.ServeHTTP(c.reply, inner)
 	return c.reply.finish()

@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -43,11 +45,22 @@ func (u *upstream) proxy(log *slog.Logger) http.Handler {
 			}
 		},
 		ModifyResponse: checkResponse,
-		ErrorHandler:   func(w http.ResponseWriter, _ *http.Request, err error) { enforce.Fail(w, err) },
+		ErrorHandler:   fail,
 		ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelDebug),
 		Transport:      u.transport,
 		BufferPool:     copyBuffers,
 	}
+}
+
+// statusCallerLeft is for the log alone, as in nginx.
+const statusCallerLeft = 499
+
+func fail(w http.ResponseWriter, _ *http.Request, err error) {
+	if errors.Is(err, context.Canceled) {
+		w.WriteHeader(statusCallerLeft)
+		return
+	}
+	enforce.Fail(w, err)
 }
 
 // checkResponse stops the answers that are meant for the gateway. Passed on, they
