@@ -33,10 +33,14 @@ func (a *API) person(ctx context.Context, user string) (*directory.Person, error
 }
 
 func personProto(p *directory.Person) *adminv1.Person {
-	return &adminv1.Person{
+	out := &adminv1.Person{
 		Id: p.ID, Idp: p.IdP, Subject: p.Subject, Email: p.Email, Name: p.Name, EmployeeNumber: p.EmployeeNumber,
 		Confirmed: timestamp(p.Confirmed), Revoked: timestamp(p.Revoked),
 	}
+	for _, b := range p.Blocks {
+		out.Blocks = append(out.Blocks, &adminv1.Block{Source: b.Source, Since: timestamp(b.Since), Leaver: b.Leaver})
+	}
+	return out
 }
 
 // ListPeople implements the RPC.
@@ -84,10 +88,12 @@ func (a *API) RevokePerson(ctx context.Context, r *adminv1.RevokePersonRequest) 
 	if err != nil {
 		return nil, err
 	}
-	by := callFrom(ctx).by
-	by.Reason = r.Reason
-	if p, err = a.Directory.Revoke(ctx, by, p.ID); err != nil {
+	out, err := a.Directory.Report(ctx, cause(ctx, "revoke", r.Reason), directory.Signal{Action: directory.SignOut, Who: directory.Who{Person: p.ID}})
+	if err != nil {
 		return nil, err
 	}
-	return &adminv1.RevokePersonResponse{Person: personProto(p)}, nil
+	if p, err = a.Directory.Person(a.Directory.Store.View(ctx), p.ID); err != nil {
+		return nil, err
+	}
+	return &adminv1.RevokePersonResponse{Person: personProto(p), Receipt: out.Receipt}, nil
 }

@@ -8,11 +8,12 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/emas/emas/idp"
 	"github.com/emas/emas/internal/audit"
-	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/token"
@@ -27,6 +28,13 @@ type Directory struct {
 	Providers []*idp.Provider
 	Config    *configv1.Config
 	Logger    *slog.Logger
+
+	groupNames atomic.Pointer[groupNames]
+}
+
+// Receipts returns the book that changes to people are entered in.
+func (d *Directory) Receipts() receipt.Book {
+	return receipt.Book{Store: d.Store, Registry: d.Registry, Config: d.Config}
 }
 
 // Provider returns the identity provider of that name, or nil.
@@ -56,6 +64,15 @@ type Person struct {
 	Confirmed       time.Time `json:"confirmed,omitzero"`
 	GroupsConfirmed time.Time `json:"groups_confirmed,omitzero"`
 	GroupsProblem   string    `json:"groups_problem,omitzero"`
+	// GroupLeft is when the provider last reported the loss of a group. Older claims may still list it.
+	GroupLeft time.Time `json:"group_left,omitzero"`
+
+	// The groups above are those of claims. These are the other two sources.
+	Account *Account `json:"account,omitzero"`
+	Listing Listing  `json:"listing,omitzero"`
+
+	// While there is a block, the person is refused everything.
+	Blocks []Block `json:"blocks,omitempty"`
 
 	// Epoch goes into access tokens, and raising it ends them. Sign-ins from
 	// an epoch below Floor are over too, with their grants.
@@ -76,29 +93,4 @@ func PersonID(provider, subject string) string {
 func (p *Person) About(e audit.Event) audit.Event {
 	e.Person, e.Email = p.ID, p.Email
 	return e
-}
-
-// A Standing is what policy may rely on about a person just now.
-type Standing struct {
-	policy.Principal
-	// GroupsUnknown says why groups and app roles are left out, if they are.
-	GroupsUnknown string
-}
-
-// Standing returns the person's standing, or a refusal if they may have nothing at all.
-func (d *Directory) Standing(_ *store.Tx, p *Person) (Standing, error) {
-	s := Standing{Principal: policy.Principal{IdP: p.IdP, Subject: p.Subject}}
-	switch {
-	case !d.stale(p.GroupsConfirmed):
-		s.Groups, s.AppRoles = p.Groups, p.AppRoles
-	case p.GroupsProblem != "":
-		s.GroupsUnknown = p.GroupsProblem
-	default:
-		s.GroupsUnknown = "the identity provider has not confirmed their groups recently"
-	}
-	return s, nil
-}
-
-func (d *Directory) stale(confirmed time.Time) bool {
-	return time.Since(confirmed) > d.Config.Lifetimes.ClaimsMaxAge.AsDuration()
 }

@@ -2,47 +2,31 @@ package directory
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/emas/emas/internal/store"
 )
 
-// Members are a label in lower case and the person's id. Everyone is in
-// byEmail, even with no email, so it also lists people.
-const (
-	byEmail  store.Index = "person-by-email"
-	byNumber store.Index = "person-by-number"
-)
+// Members are an email in lower case and the person's id. Everyone is in it,
+// even with no email.
+const byEmail store.Index = "person-by-email"
 
 const separator = "\x00"
 
-func indexEntry(label, id string) string { return strings.ToLower(label) + separator + id }
-
-func idsOf(members []string) []string {
-	ids := make([]string, len(members))
-	for i, m := range members {
-		_, ids[i], _ = strings.Cut(m, separator)
-	}
-	return ids
-}
+func (p *Person) indexEntry() string { return strings.ToLower(p.Email) + separator + p.ID }
 
 // Find returns everyone whose id, email or employee number is query, in any letter case.
 func (d *Directory) Find(ctx context.Context, query string) ([]*Person, error) {
-	const most = 100
-	if query = strings.ToLower(clean(query)); query == "" {
-		return nil, nil
+	return matching(d.Store.View(ctx), Who{Person: query, Emails: []string{query}, EmployeeNumber: query})
+}
+
+// People returns those of a provider's accounts that are known, in one round trip.
+func (d *Directory) People(tx *store.Tx, provider string, subjects []string) ([]*Person, error) {
+	ids := make([]string, len(subjects))
+	for i, subject := range subjects {
+		ids[i] = PersonID(provider, subject)
 	}
-	tx, ids := d.Store.View(ctx), []string{query}
-	for _, index := range []store.Index{byEmail, byNumber} {
-		members, err := index.Page(tx, query+separator, "", most)
-		if err != nil {
-			return nil, err
-		}
-		ids = append(ids, idsOf(members)...)
-	}
-	slices.Sort(ids)
-	return people.GetAll(tx, slices.Compact(ids))
+	return people.GetAll(tx, ids)
 }
 
 // List returns a page of the people whose email starts with prefix, and the
@@ -56,6 +40,10 @@ func (d *Directory) List(ctx context.Context, prefix, cursor string, size int) (
 	if len(members) == size {
 		next = members[size-1]
 	}
-	page, err = people.GetAll(tx, idsOf(members))
+	ids := make([]string, len(members))
+	for i, m := range members {
+		_, ids[i], _ = strings.Cut(m, separator)
+	}
+	page, err = people.GetAll(tx, ids)
 	return page, next, err
 }

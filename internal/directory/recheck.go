@@ -68,6 +68,10 @@ func (d *Directory) ask(ctx context.Context, state *registry.State, p *Person, s
 	if err != nil {
 		return err
 	}
+	// First, so that the provider's new token is stored as soon as it is given.
+	if err := d.ReadGroups(ctx, p); err != nil {
+		return err
+	}
 	asked := time.Now()
 	callCtx, cancel := context.WithTimeout(ctx, recheckTimeout)
 	defer cancel()
@@ -94,8 +98,12 @@ func (d *Directory) ask(ctx context.Context, state *registry.State, p *Person, s
 			if id.RefreshToken != "" {
 				s.Upstream = state.Keys.Seal(s.upstreamPurpose(), []byte(id.RefreshToken))
 			}
-			if _, err := d.Admit(tx, p.IdP, id, asked); err != nil {
+			admitted, err := d.Admit(tx, p.IdP, id, asked)
+			if err != nil {
 				return err
+			}
+			if admitted.Listing.Problem != "" {
+				s.NextCheck = time.Now().Add(min(wait, recheckRetry))
 			}
 		}
 		return signIns.Put(tx, s.ID, s, s.Expires)

@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/rand"
@@ -69,9 +70,12 @@ type Session struct {
 // ErrSignedOut is the refusal for a sign-in that no longer stands.
 var ErrSignedOut = refusal.InvalidGrant.Say("The sign-in has ended. Sign in again.")
 
-// SignIn records a sign-in and returns the value of the browser's cookie.
+// SignIn records a sign-in and returns the value of the browser's cookie. A blocked person gets a refusal.
 func (d *Directory) SignIn(ctx context.Context, state *registry.State, event audit.Event, provider string, id *idp.Identity) (session *Session, cookie string, err error) {
 	now := time.Now()
+	if err := d.ReadGroups(ctx, &Person{IdP: provider, Subject: id.Subject}); err != nil {
+		return nil, "", err
+	}
 	s := &SignIn{
 		ID: rand.Text(), Salt: rand.Text(), Revision: state.Revision,
 		Authentication: Authentication{id.AuthTime, id.ACR, id.AMR},
@@ -82,16 +86,23 @@ func (d *Directory) SignIn(ctx context.Context, state *registry.State, event aud
 	if id.RefreshToken != "" {
 		s.Upstream = state.Keys.Seal(s.upstreamPurpose(), []byte(id.RefreshToken))
 	}
+	var refused error
 	err = d.Store.Update(ctx, func(tx *store.Tx) error {
 		p, err := d.Admit(tx, provider, id, now)
 		if err != nil {
 			return err
 		}
+		if refused = p.refuseIfBlocked(); refused != nil {
+			return nil // the match with a remembered leaver must still be committed
+		}
 		s.Person, s.Epoch, session = p.ID, p.Epoch, &Session{p, s}
 		event.Type, event.Actor = audit.SignedIn, p.ID
 		return errors.Join(signIns.Put(tx, s.ID, s, s.Expires), d.Audit.Record(tx, p.About(event)))
 	})
-	return session, s.cookie(state), err
+	if err := cmp.Or(err, refused); err != nil {
+		return nil, "", err
+	}
+	return session, s.cookie(state), nil
 }
 
 // Session returns the session of a sign-in, or a refusal if it no longer stands.
@@ -106,6 +117,8 @@ func (d *Directory) Session(tx *store.Tx, state *registry.State, personID, signI
 		return nil, ErrSignedOut.Because("it expired, or the identity provider ended it")
 	case err != nil:
 		return nil, err
+	case len(p.Blocks) > 0:
+		return nil, ErrSignedOut.Because("the person is blocked by " + strings.Join(p.BlockedBy(), " and "))
 	case s.Epoch < p.Floor:
 		return nil, ErrSignedOut.Because("the person was revoked at " + p.Revoked.UTC().Format(time.RFC3339))
 	case state.Ended(revocation.All(), s.Revision):

@@ -4,6 +4,7 @@ package feed
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"slices"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/emas/emas/internal/journal"
 	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/revocation"
 	feedv1 "github.com/emas/emas/proto/emas/feed/v1"
@@ -29,10 +31,10 @@ const (
 
 // A Service is the FeedService.
 type Service struct {
-	feedv1connect.UnimplementedFeedServiceHandler
-
 	Issuer   string
 	Registry *registry.Registry
+	Receipts receipt.Book
+	Logger   *slog.Logger
 	// Draining is closed to send every guard to another replica.
 	Draining <-chan struct{}
 }
@@ -72,10 +74,15 @@ func (c *call) server(state *registry.State) (*policy.Server, error) {
 }
 
 // Watch implements the RPC.
-func (s *Service) Watch(ctx context.Context, _ *feedv1.WatchRequest, stream *connect.ServerStream[feedv1.WatchResponse]) error {
+func (s *Service) Watch(ctx context.Context, r *feedv1.WatchRequest, stream *connect.ServerStream[feedv1.WatchResponse]) error {
 	w := &watcher{Service: s, call: ctx.Value(callKey{}).(*call), stream: stream}
 	// The stream outlives the listener's time limit for reading a request.
 	if err := w.connection.SetReadDeadline(time.Time{}); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if err := w.enrol(ctx, r.Guard); err != nil {
 		return err
 	}
 	heartbeat := time.NewTicker(heartbeatInterval)
@@ -109,6 +116,7 @@ type watcher struct {
 	revision uint64
 	rules    *feedv1.Rules
 	resource string
+	version  uint32 // of the policy
 }
 
 // beat vouches that the guard is up to date, which takes a read of the store.
@@ -122,30 +130,40 @@ func (w *watcher) beat(ctx context.Context) error {
 // update sends whatever has changed for this guard's server.
 func (w *watcher) update(evenIfEmpty bool) error {
 	var cutoffs []revocation.Cutoff
+	var receipts []journal.Receipt
 	for ready(w.position) {
 		var entry journal.Entry
 		entry, w.position = w.position.Next()
-		cutoffs = append(cutoffs, entry.Cutoffs...)
+		cutoffs, receipts = append(cutoffs, entry.Cutoffs...), append(receipts, entry.Receipt)
 	}
 	state := w.Registry.Cached()
 	server, err := w.server(state) // every time, so that a replaced credential stops working
 	if err != nil {
 		return err
 	}
-	concerns := func(t revocation.Target) bool { return t.Server == "" || t.Server == server.Resource }
+	concerns := func(t revocation.Target) bool { return state.Policy.Concerns(server, t.Server) }
 	if server.Resource != w.resource {
-		w.resource, cutoffs = server.Resource, w.Registry.Journal.Revoked.Snapshot(concerns)
+		receipts = w.Registry.Journal.RecentReceipts() // before the snapshot, which must cover them
+	}
+	// A new policy may make other servers' cutoffs this one's concern.
+	if server.Resource != w.resource || state.PolicyVersion != w.version {
+		w.resource, w.version, cutoffs = server.Resource, state.PolicyVersion, w.Registry.Journal.Revoked.Snapshot(concerns)
 	}
 	cutoffs = slices.DeleteFunc(cutoffs, func(c revocation.Cutoff) bool { return !concerns(c.Target) })
 
 	message := &feedv1.WatchResponse{}
+	for _, r := range receipts {
+		if r.ID != "" && state.Policy.Concerns(server, r.Server) {
+			message.Receipts = append(message.Receipts, r.ID)
+		}
+	}
 	if state.Revision != w.revision {
 		rules := &feedv1.Rules{Issuer: w.Issuer, Jwks: state.Keys.JWKS, Policy: state.Policy.ForGuard(server)}
 		if w.revision = state.Revision; !proto.Equal(rules, w.rules) {
 			w.rules, message.Rules = rules, rules
 		}
 	}
-	if message.Rules == nil && len(cutoffs) == 0 && !evenIfEmpty {
+	if message.Rules == nil && len(cutoffs)+len(message.Receipts) == 0 && !evenIfEmpty {
 		return nil
 	}
 	return w.send(message, cutoffs)
@@ -162,13 +180,16 @@ func ready(p *journal.Position) bool {
 
 // send sends the message with the cutoffs, in as many parts as they need.
 func (w *watcher) send(message *feedv1.WatchResponse, cutoffs []revocation.Cutoff) error {
-	for {
+	receipts := message.Receipts // they go with the last part, when all is in force
+	for message.Receipts = nil; ; {
 		n := min(len(cutoffs), cutoffsPerMessage)
 		for _, c := range cutoffs[:n] {
 			message.Cutoffs = append(message.Cutoffs, c.Proto())
 		}
 		cutoffs = cutoffs[n:]
-		message.More = len(cutoffs) > 0
+		if message.More = len(cutoffs) > 0; !message.More {
+			message.Receipts = receipts
+		}
 		if err := w.connection.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
 			return err
 		}

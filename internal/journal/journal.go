@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,6 +24,14 @@ type Entry struct {
 	Cutoffs []revocation.Cutoff `json:"cutoffs,omitempty"`
 	// Reload says that the registry has changed.
 	Reload bool `json:"reload,omitzero"`
+	// Receipt asks guards to confirm that the entries before this one are in force.
+	Receipt Receipt `json:"receipt,omitzero"`
+}
+
+// A Receipt names a receipt, and the one resource that it is about, if it is not about all.
+type Receipt struct {
+	ID     string `json:"id"`
+	Server string `json:"server,omitzero"`
 }
 
 // Publish adds an entry to the same commit as the change that it announces.
@@ -64,6 +74,9 @@ type Follower struct {
 	applying chan struct{} // a lock that a caller can stop waiting for
 	cursor   atomic.Uint64
 	latest   atomic.Pointer[Position]
+
+	mu       sync.Mutex
+	receipts []Entry // the recent entries that have one
 }
 
 // NewFollower returns a follower that calls reload whenever the registry may have changed.
@@ -138,22 +151,53 @@ func decode(page []store.Entry) ([]Entry, error) {
 }
 
 func (f *Follower) apply(ctx context.Context, entries []Entry, cursor uint64) error {
-	reloaded := false
-	for _, e := range entries {
-		if e.Reload && !reloaded {
-			if err := f.reload(ctx); err != nil {
-				return err
-			}
-			reloaded = true
+	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Reload }) {
+		if err := f.reload(ctx); err != nil {
+			return err
 		}
+	}
+	passed := make([]*Position, len(entries))
+	for i, e := range entries {
 		f.Revoked.Add(e.Cutoffs...)
+		f.remember(e)
 		p := f.latest.Load()
-		p.entry, p.next = e, &Position{ready: make(chan struct{})}
+		p.entry, p.next, passed[i] = e, &Position{ready: make(chan struct{})}, p
 		f.latest.Store(p.next)
+	}
+	// Last first, so that a reader wakes once and finds them all.
+	for _, p := range slices.Backward(passed) {
 		close(p.ready)
 	}
 	f.cursor.Store(cursor)
 	return nil
+}
+
+// A guard that is away for longer than this has stopped serving, which its receipts say.
+const receiptWindow = 2 * time.Minute
+
+func (f *Follower) remember(e Entry) {
+	if e.Receipt.ID == "" {
+		return
+	}
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.receipts = append(f.receipts, e)
+	for len(f.receipts) > 0 && time.Since(f.receipts[0].At) > receiptWindow {
+		f.receipts = f.receipts[1:]
+	}
+}
+
+// RecentReceipts returns those that a guard may have missed while it reconnected.
+// Their cutoffs are already in Revoked.
+func (f *Follower) RecentReceipts() (recent []Receipt) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, e := range f.receipts {
+		if time.Since(e.At) <= receiptWindow {
+			recent = append(recent, e.Receipt)
+		}
+	}
+	return recent
 }
 
 // Run applies changes as they happen, until ctx ends.

@@ -9,7 +9,9 @@ package adminv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,20 +22,2097 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Receipt is the evidence of what one event did. Its JSON is what gets signed.
+type Receipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// The deployment that issued it.
+	Issuer string `protobuf:"bytes,2,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// admin, or a kind and a name: webhook:hr, scim:corp, okta:corp, logout:corp or graph:corp.
+	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// What the source called the event.
+	Event string `protobuf:"bytes,4,opt,name=event,proto3" json:"event,omitempty"`
+	// The source's id for it.
+	EventId string `protobuf:"bytes,5,opt,name=event_id,json=eventId,proto3" json:"event_id,omitempty"`
+	// The admin who acted, if one did.
+	Actor string `protobuf:"bytes,6,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The reason that they gave.
+	Reason string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	// When the event arrived.
+	Received *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=received,proto3" json:"received,omitempty"`
+	// When emas wrote the change, and began to refuse.
+	Committed *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=committed,proto3" json:"committed,omitempty"`
+	// What was done.
+	Effects []*Effect `protobuf:"bytes,10,rep,name=effects,proto3" json:"effects,omitempty"`
+	// Each server that may have held a token which was ended.
+	Servers []*ServerReceipt `protobuf:"bytes,11,rep,name=servers,proto3" json:"servers,omitempty"`
+	// Every server has confirmed or can accept no such token any more. The receipt will not change.
+	Final         bool `protobuf:"varint,12,opt,name=final,proto3" json:"final,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Receipt) Reset() {
+	*x = Receipt{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Receipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Receipt) ProtoMessage() {}
+
+func (x *Receipt) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Receipt.ProtoReflect.Descriptor instead.
+func (*Receipt) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Receipt) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Receipt) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *Receipt) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Receipt) GetEvent() string {
+	if x != nil {
+		return x.Event
+	}
+	return ""
+}
+
+func (x *Receipt) GetEventId() string {
+	if x != nil {
+		return x.EventId
+	}
+	return ""
+}
+
+func (x *Receipt) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *Receipt) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Receipt) GetReceived() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Receipt) GetCommitted() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Committed
+	}
+	return nil
+}
+
+func (x *Receipt) GetEffects() []*Effect {
+	if x != nil {
+		return x.Effects
+	}
+	return nil
+}
+
+func (x *Receipt) GetServers() []*ServerReceipt {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+func (x *Receipt) GetFinal() bool {
+	if x != nil {
+		return x.Final
+	}
+	return false
+}
+
+// Effect is one thing that an event did.
+type Effect struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// blocked, revoked, regrouped (access tokens ended, grants kept), scheduled,
+	// unmatched, unchanged, late, lifted or cancelled.
+	Action string `protobuf:"bytes,1,opt,name=action,proto3" json:"action,omitempty"`
+	// Whom or what it was done to, in words.
+	Subject string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The person's id, if it was done to a person.
+	Person string `protobuf:"bytes,3,opt,name=person,proto3" json:"person,omitempty"`
+	// The id of the report of a leaver, if there is one.
+	Leaver string `protobuf:"bytes,4,opt,name=leaver,proto3" json:"leaver,omitempty"`
+	// When that report takes or took effect.
+	Effective *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=effective,proto3" json:"effective,omitempty"`
+	// The sources whose blocks remain on a person after one was lifted.
+	StillBlockedBy []string `protobuf:"bytes,6,rep,name=still_blocked_by,json=stillBlockedBy,proto3" json:"still_blocked_by,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *Effect) Reset() {
+	*x = Effect{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Effect) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Effect) ProtoMessage() {}
+
+func (x *Effect) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Effect.ProtoReflect.Descriptor instead.
+func (*Effect) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Effect) GetAction() string {
+	if x != nil {
+		return x.Action
+	}
+	return ""
+}
+
+func (x *Effect) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Effect) GetPerson() string {
+	if x != nil {
+		return x.Person
+	}
+	return ""
+}
+
+func (x *Effect) GetLeaver() string {
+	if x != nil {
+		return x.Leaver
+	}
+	return ""
+}
+
+func (x *Effect) GetEffective() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Effective
+	}
+	return nil
+}
+
+func (x *Effect) GetStillBlockedBy() []string {
+	if x != nil {
+		return x.StillBlockedBy
+	}
+	return nil
+}
+
+// ServerReceipt says how far a revocation has reached one server.
+type ServerReceipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its resource.
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// confirmed by all of its guards, unconfirmed by some, no_feed if it had none,
+	// or external for a third party's server, whose own tokens are beyond reach.
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// When the last of the ended tokens expires, for unconfirmed and no_feed.
+	LastTokenExpires *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=last_token_expires,json=lastTokenExpires,proto3" json:"last_token_expires,omitempty"`
+	// The guards that followed its feed.
+	Guards        []*GuardReceipt `protobuf:"bytes,5,rep,name=guards,proto3" json:"guards,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerReceipt) Reset() {
+	*x = ServerReceipt{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerReceipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerReceipt) ProtoMessage() {}
+
+func (x *ServerReceipt) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerReceipt.ProtoReflect.Descriptor instead.
+func (*ServerReceipt) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ServerReceipt) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ServerReceipt) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *ServerReceipt) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ServerReceipt) GetLastTokenExpires() *timestamppb.Timestamp {
+	if x != nil {
+		return x.LastTokenExpires
+	}
+	return nil
+}
+
+func (x *ServerReceipt) GetGuards() []*GuardReceipt {
+	if x != nil {
+		return x.Guards
+	}
+	return nil
+}
+
+// GuardReceipt is one guard's part in a receipt.
+type GuardReceipt struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it calls itself.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// middleware, gateway or forward-auth.
+	Mode string `protobuf:"bytes,2,opt,name=mode,proto3" json:"mode,omitempty"`
+	// When its confirmation arrived, if it has.
+	Confirmed *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
+	// For one that lost the feed without confirming: since when it has refused every request.
+	Stopped *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// It refuses new requests, but cannot close the streams that were already open.
+	StreamsLeftOpen bool `protobuf:"varint,5,opt,name=streams_left_open,json=streamsLeftOpen,proto3" json:"streams_left_open,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
+}
+
+func (x *GuardReceipt) Reset() {
+	*x = GuardReceipt{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GuardReceipt) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GuardReceipt) ProtoMessage() {}
+
+func (x *GuardReceipt) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GuardReceipt.ProtoReflect.Descriptor instead.
+func (*GuardReceipt) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GuardReceipt) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *GuardReceipt) GetMode() string {
+	if x != nil {
+		return x.Mode
+	}
+	return ""
+}
+
+func (x *GuardReceipt) GetConfirmed() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Confirmed
+	}
+	return nil
+}
+
+func (x *GuardReceipt) GetStopped() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Stopped
+	}
+	return nil
+}
+
+func (x *GuardReceipt) GetStreamsLeftOpen() bool {
+	if x != nil {
+		return x.StreamsLeftOpen
+	}
+	return false
+}
+
+// Leaver is one source's report that someone leaves.
+type Leaver struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// scheduled, unmatched or blocked.
+	State string `protobuf:"bytes,2,opt,name=state,proto3" json:"state,omitempty"`
+	// Whom the source named.
+	Who string `protobuf:"bytes,3,opt,name=who,proto3" json:"who,omitempty"`
+	// As in a receipt.
+	Source string `protobuf:"bytes,4,opt,name=source,proto3" json:"source,omitempty"`
+	// When the report arrived.
+	Received *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=received,proto3" json:"received,omitempty"`
+	// When it takes or took effect.
+	Effective *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=effective,proto3" json:"effective,omitempty"`
+	// The receipt of the report.
+	Receipt string `protobuf:"bytes,7,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// The ids of the people whom it blocks.
+	People        []string `protobuf:"bytes,8,rep,name=people,proto3" json:"people,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Leaver) Reset() {
+	*x = Leaver{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Leaver) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Leaver) ProtoMessage() {}
+
+func (x *Leaver) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Leaver.ProtoReflect.Descriptor instead.
+func (*Leaver) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Leaver) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Leaver) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *Leaver) GetWho() string {
+	if x != nil {
+		return x.Who
+	}
+	return ""
+}
+
+func (x *Leaver) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Leaver) GetReceived() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Received
+	}
+	return nil
+}
+
+func (x *Leaver) GetEffective() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Effective
+	}
+	return nil
+}
+
+func (x *Leaver) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+func (x *Leaver) GetPeople() []string {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+// OffboardPersonRequest names one person.
+type OffboardPersonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An email, an employee number or an id. One that fits several people is refused.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// For the audit log and the receipt.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// A date, with or without a time. Default: now.
+	EffectiveAt string `protobuf:"bytes,3,opt,name=effective_at,json=effectiveAt,proto3" json:"effective_at,omitempty"`
+	// If user fits nobody, block whoever turns up with it, and do not fail with not_found.
+	Remember bool `protobuf:"varint,4,opt,name=remember,proto3" json:"remember,omitempty"`
+	// Only say what would happen.
+	DryRun bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// dmy or mdy, for a date such as 03/04/2027.
+	DateOrder     string `protobuf:"bytes,6,opt,name=date_order,json=dateOrder,proto3" json:"date_order,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardPersonRequest) Reset() {
+	*x = OffboardPersonRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardPersonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardPersonRequest) ProtoMessage() {}
+
+func (x *OffboardPersonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardPersonRequest.ProtoReflect.Descriptor instead.
+func (*OffboardPersonRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *OffboardPersonRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *OffboardPersonRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *OffboardPersonRequest) GetEffectiveAt() string {
+	if x != nil {
+		return x.EffectiveAt
+	}
+	return ""
+}
+
+func (x *OffboardPersonRequest) GetRemember() bool {
+	if x != nil {
+		return x.Remember
+	}
+	return false
+}
+
+func (x *OffboardPersonRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *OffboardPersonRequest) GetDateOrder() string {
+	if x != nil {
+		return x.DateOrder
+	}
+	return ""
+}
+
+// OffboardPersonResponse says what was done.
+type OffboardPersonResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// After a dry run it has only effects.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardPersonResponse) Reset() {
+	*x = OffboardPersonResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardPersonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardPersonResponse) ProtoMessage() {}
+
+func (x *OffboardPersonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardPersonResponse.ProtoReflect.Descriptor instead.
+func (*OffboardPersonResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *OffboardPersonResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// LeaverRow is one row of a file.
+type LeaverRow struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its number, for errors.
+	Row uint32 `protobuf:"varint,1,opt,name=row,proto3" json:"row,omitempty"`
+	// One of this and employee_number is enough.
+	Email string `protobuf:"bytes,2,opt,name=email,proto3" json:"email,omitempty"`
+	// One of this and email is enough.
+	EmployeeNumber string `protobuf:"bytes,3,opt,name=employee_number,json=employeeNumber,proto3" json:"employee_number,omitempty"`
+	// A date, with or without a time. Default: now.
+	EffectiveAt   string `protobuf:"bytes,4,opt,name=effective_at,json=effectiveAt,proto3" json:"effective_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaverRow) Reset() {
+	*x = LeaverRow{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaverRow) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaverRow) ProtoMessage() {}
+
+func (x *LeaverRow) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaverRow.ProtoReflect.Descriptor instead.
+func (*LeaverRow) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *LeaverRow) GetRow() uint32 {
+	if x != nil {
+		return x.Row
+	}
+	return 0
+}
+
+func (x *LeaverRow) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *LeaverRow) GetEmployeeNumber() string {
+	if x != nil {
+		return x.EmployeeNumber
+	}
+	return ""
+}
+
+func (x *LeaverRow) GetEffectiveAt() string {
+	if x != nil {
+		return x.EffectiveAt
+	}
+	return ""
+}
+
+// OffboardRowsRequest is a file of leavers.
+type OffboardRowsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 10,000.
+	Rows []*LeaverRow `protobuf:"bytes,1,rep,name=rows,proto3" json:"rows,omitempty"`
+	// For the audit log and the receipt.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// dmy or mdy, for dates such as 03/04/2027.
+	DateOrder string `protobuf:"bytes,3,opt,name=date_order,json=dateOrder,proto3" json:"date_order,omitempty"`
+	// Only say what would happen.
+	DryRun bool `protobuf:"varint,4,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	// The file's name, for the receipt.
+	File          string `protobuf:"bytes,5,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardRowsRequest) Reset() {
+	*x = OffboardRowsRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardRowsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardRowsRequest) ProtoMessage() {}
+
+func (x *OffboardRowsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardRowsRequest.ProtoReflect.Descriptor instead.
+func (*OffboardRowsRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *OffboardRowsRequest) GetRows() []*LeaverRow {
+	if x != nil {
+		return x.Rows
+	}
+	return nil
+}
+
+func (x *OffboardRowsRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *OffboardRowsRequest) GetDateOrder() string {
+	if x != nil {
+		return x.DateOrder
+	}
+	return ""
+}
+
+func (x *OffboardRowsRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+func (x *OffboardRowsRequest) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+// OffboardRowsResponse says what was done.
+type OffboardRowsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// After a dry run it has only effects.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *OffboardRowsResponse) Reset() {
+	*x = OffboardRowsResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *OffboardRowsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*OffboardRowsResponse) ProtoMessage() {}
+
+func (x *OffboardRowsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use OffboardRowsResponse.ProtoReflect.Descriptor instead.
+func (*OffboardRowsResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *OffboardRowsResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// ReinstatePersonRequest names one person.
+type ReinstatePersonRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// An email, an employee number or an id.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// For the audit log and the receipt.
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReinstatePersonRequest) Reset() {
+	*x = ReinstatePersonRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReinstatePersonRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReinstatePersonRequest) ProtoMessage() {}
+
+func (x *ReinstatePersonRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReinstatePersonRequest.ProtoReflect.Descriptor instead.
+func (*ReinstatePersonRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReinstatePersonRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ReinstatePersonRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// ReinstatePersonResponse says what was done.
+type ReinstatePersonResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The receipt.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReinstatePersonResponse) Reset() {
+	*x = ReinstatePersonResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReinstatePersonResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReinstatePersonResponse) ProtoMessage() {}
+
+func (x *ReinstatePersonResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReinstatePersonResponse.ProtoReflect.Descriptor instead.
+func (*ReinstatePersonResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *ReinstatePersonResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// RevokeTokensRequest names one target.
+type RevokeTokensRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whose tokens to end.
+	//
+	// Types that are valid to be assigned to Target:
+	//
+	//	*RevokeTokensRequest_Grant
+	//	*RevokeTokensRequest_Client
+	//	*RevokeTokensRequest_Server
+	//	*RevokeTokensRequest_Role
+	//	*RevokeTokensRequest_All
+	Target isRevokeTokensRequest_Target `protobuf_oneof:"target"`
+	// For the audit log and the receipt.
+	Reason        string `protobuf:"bytes,6,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokensRequest) Reset() {
+	*x = RevokeTokensRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokensRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokensRequest) ProtoMessage() {}
+
+func (x *RevokeTokensRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokensRequest.ProtoReflect.Descriptor instead.
+func (*RevokeTokensRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RevokeTokensRequest) GetTarget() isRevokeTokensRequest_Target {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
+func (x *RevokeTokensRequest) GetGrant() string {
+	if x != nil {
+		if x, ok := x.Target.(*RevokeTokensRequest_Grant); ok {
+			return x.Grant
+		}
+	}
+	return ""
+}
+
+func (x *RevokeTokensRequest) GetClient() string {
+	if x != nil {
+		if x, ok := x.Target.(*RevokeTokensRequest_Client); ok {
+			return x.Client
+		}
+	}
+	return ""
+}
+
+func (x *RevokeTokensRequest) GetServer() string {
+	if x != nil {
+		if x, ok := x.Target.(*RevokeTokensRequest_Server); ok {
+			return x.Server
+		}
+	}
+	return ""
+}
+
+func (x *RevokeTokensRequest) GetRole() string {
+	if x != nil {
+		if x, ok := x.Target.(*RevokeTokensRequest_Role); ok {
+			return x.Role
+		}
+	}
+	return ""
+}
+
+func (x *RevokeTokensRequest) GetAll() bool {
+	if x != nil {
+		if x, ok := x.Target.(*RevokeTokensRequest_All); ok {
+			return x.All
+		}
+	}
+	return false
+}
+
+func (x *RevokeTokensRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+type isRevokeTokensRequest_Target interface {
+	isRevokeTokensRequest_Target()
+}
+
+type RevokeTokensRequest_Grant struct {
+	// A grant's id.
+	Grant string `protobuf:"bytes,1,opt,name=grant,proto3,oneof"`
+}
+
+type RevokeTokensRequest_Client struct {
+	// A client's name or client_id.
+	Client string `protobuf:"bytes,2,opt,name=client,proto3,oneof"`
+}
+
+type RevokeTokensRequest_Server struct {
+	// A server's name.
+	Server string `protobuf:"bytes,3,opt,name=server,proto3,oneof"`
+}
+
+type RevokeTokensRequest_Role struct {
+	// A role's name.
+	Role string `protobuf:"bytes,4,opt,name=role,proto3,oneof"`
+}
+
+type RevokeTokensRequest_All struct {
+	// Every token, grant and browser session.
+	All bool `protobuf:"varint,5,opt,name=all,proto3,oneof"`
+}
+
+func (*RevokeTokensRequest_Grant) isRevokeTokensRequest_Target() {}
+
+func (*RevokeTokensRequest_Client) isRevokeTokensRequest_Target() {}
+
+func (*RevokeTokensRequest_Server) isRevokeTokensRequest_Target() {}
+
+func (*RevokeTokensRequest_Role) isRevokeTokensRequest_Target() {}
+
+func (*RevokeTokensRequest_All) isRevokeTokensRequest_Target() {}
+
+// RevokeTokensResponse says what was done.
+type RevokeTokensResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The receipt.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RevokeTokensResponse) Reset() {
+	*x = RevokeTokensResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RevokeTokensResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RevokeTokensResponse) ProtoMessage() {}
+
+func (x *RevokeTokensResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RevokeTokensResponse.ProtoReflect.Descriptor instead.
+func (*RevokeTokensResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RevokeTokensResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// ListLeaversRequest asks for one page.
+type ListLeaversRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// scheduled, unmatched or blocked.
+	State string `protobuf:"bytes,1,opt,name=state,proto3" json:"state,omitempty"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLeaversRequest) Reset() {
+	*x = ListLeaversRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLeaversRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLeaversRequest) ProtoMessage() {}
+
+func (x *ListLeaversRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLeaversRequest.ProtoReflect.Descriptor instead.
+func (*ListLeaversRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListLeaversRequest) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *ListLeaversRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListLeaversRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListLeaversResponse is one page.
+type ListLeaversResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of when they take effect.
+	Leavers []*Leaver `protobuf:"bytes,1,rep,name=leavers,proto3" json:"leavers,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLeaversResponse) Reset() {
+	*x = ListLeaversResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLeaversResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLeaversResponse) ProtoMessage() {}
+
+func (x *ListLeaversResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLeaversResponse.ProtoReflect.Descriptor instead.
+func (*ListLeaversResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListLeaversResponse) GetLeavers() []*Leaver {
+	if x != nil {
+		return x.Leavers
+	}
+	return nil
+}
+
+func (x *ListLeaversResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// WithdrawLeaversRequest chooses reports by one of leaver, receipt and source.
+type WithdrawLeaversRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// One report's id.
+	Leaver string `protobuf:"bytes,1,opt,name=leaver,proto3" json:"leaver,omitempty"`
+	// All the reports on this receipt.
+	Receipt string `protobuf:"bytes,2,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// All the reports of this source that arrived after since.
+	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// Required with source.
+	Since *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=since,proto3" json:"since,omitempty"`
+	// For the audit log and the receipt.
+	Reason string `protobuf:"bytes,5,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Only say what would happen.
+	DryRun        bool `protobuf:"varint,6,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawLeaversRequest) Reset() {
+	*x = WithdrawLeaversRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawLeaversRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawLeaversRequest) ProtoMessage() {}
+
+func (x *WithdrawLeaversRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawLeaversRequest.ProtoReflect.Descriptor instead.
+func (*WithdrawLeaversRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *WithdrawLeaversRequest) GetLeaver() string {
+	if x != nil {
+		return x.Leaver
+	}
+	return ""
+}
+
+func (x *WithdrawLeaversRequest) GetReceipt() string {
+	if x != nil {
+		return x.Receipt
+	}
+	return ""
+}
+
+func (x *WithdrawLeaversRequest) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *WithdrawLeaversRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *WithdrawLeaversRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *WithdrawLeaversRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+// WithdrawLeaversResponse says what was done.
+type WithdrawLeaversResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// After a dry run it has only effects.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WithdrawLeaversResponse) Reset() {
+	*x = WithdrawLeaversResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WithdrawLeaversResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WithdrawLeaversResponse) ProtoMessage() {}
+
+func (x *WithdrawLeaversResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WithdrawLeaversResponse.ProtoReflect.Descriptor instead.
+func (*WithdrawLeaversResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *WithdrawLeaversResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// Alias ties an HR system's id to a person.
+type Alias struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id.
+	HrId string `protobuf:"bytes,1,opt,name=hr_id,json=hrId,proto3" json:"hr_id,omitempty"`
+	// An email, an employee number or an id. The person need not be known yet.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Alias) Reset() {
+	*x = Alias{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Alias) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Alias) ProtoMessage() {}
+
+func (x *Alias) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Alias.ProtoReflect.Descriptor instead.
+func (*Alias) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Alias) GetHrId() string {
+	if x != nil {
+		return x.HrId
+	}
+	return ""
+}
+
+func (x *Alias) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// SetAliasesRequest adds or replaces aliases.
+type SetAliasesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The name of the webhook that sends these ids.
+	Webhook string `protobuf:"bytes,1,opt,name=webhook,proto3" json:"webhook,omitempty"`
+	// At most 10,000.
+	Aliases       []*Alias `protobuf:"bytes,2,rep,name=aliases,proto3" json:"aliases,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAliasesRequest) Reset() {
+	*x = SetAliasesRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAliasesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAliasesRequest) ProtoMessage() {}
+
+func (x *SetAliasesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAliasesRequest.ProtoReflect.Descriptor instead.
+func (*SetAliasesRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *SetAliasesRequest) GetWebhook() string {
+	if x != nil {
+		return x.Webhook
+	}
+	return ""
+}
+
+func (x *SetAliasesRequest) GetAliases() []*Alias {
+	if x != nil {
+		return x.Aliases
+	}
+	return nil
+}
+
+// SetAliasesResponse says what came of them.
+type SetAliasesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Set if some of the ids had been reported as leavers, who are now blocked.
+	Receipt       *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAliasesResponse) Reset() {
+	*x = SetAliasesResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAliasesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAliasesResponse) ProtoMessage() {}
+
+func (x *SetAliasesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAliasesResponse.ProtoReflect.Descriptor instead.
+func (*SetAliasesResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *SetAliasesResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+// ListReceiptsRequest asks for one page.
+type ListReceiptsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only receipts about this person: an email, an employee number or an id.
+	User string `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReceiptsRequest) Reset() {
+	*x = ListReceiptsRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReceiptsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReceiptsRequest) ProtoMessage() {}
+
+func (x *ListReceiptsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReceiptsRequest.ProtoReflect.Descriptor instead.
+func (*ListReceiptsRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ListReceiptsRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ListReceiptsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListReceiptsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListReceiptsResponse is one page.
+type ListReceiptsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Receipts []*Receipt `protobuf:"bytes,1,rep,name=receipts,proto3" json:"receipts,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListReceiptsResponse) Reset() {
+	*x = ListReceiptsResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListReceiptsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListReceiptsResponse) ProtoMessage() {}
+
+func (x *ListReceiptsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListReceiptsResponse.ProtoReflect.Descriptor instead.
+func (*ListReceiptsResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *ListReceiptsResponse) GetReceipts() []*Receipt {
+	if x != nil {
+		return x.Receipts
+	}
+	return nil
+}
+
+func (x *ListReceiptsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// GetReceiptRequest names one receipt.
+type GetReceiptRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its id.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptRequest) Reset() {
+	*x = GetReceiptRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptRequest) ProtoMessage() {}
+
+func (x *GetReceiptRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptRequest.ProtoReflect.Descriptor instead.
+func (*GetReceiptRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *GetReceiptRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+// GetReceiptResponse is that receipt.
+type GetReceiptResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The receipt.
+	Receipt *Receipt `protobuf:"bytes,1,opt,name=receipt,proto3" json:"receipt,omitempty"`
+	// The same as a JWS in compact form, with the typ emas-receipt+jwt.
+	Signed        string `protobuf:"bytes,2,opt,name=signed,proto3" json:"signed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptResponse) Reset() {
+	*x = GetReceiptResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptResponse) ProtoMessage() {}
+
+func (x *GetReceiptResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptResponse.ProtoReflect.Descriptor instead.
+func (*GetReceiptResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *GetReceiptResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
+func (x *GetReceiptResponse) GetSigned() string {
+	if x != nil {
+		return x.Signed
+	}
+	return ""
+}
+
+// GetReceiptKeysRequest is empty.
+type GetReceiptKeysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptKeysRequest) Reset() {
+	*x = GetReceiptKeysRequest{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptKeysRequest) ProtoMessage() {}
+
+func (x *GetReceiptKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptKeysRequest.ProtoReflect.Descriptor instead.
+func (*GetReceiptKeysRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{25}
+}
+
+// GetReceiptKeysResponse has the keys.
+type GetReceiptKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A JWK Set.
+	Jwks          string `protobuf:"bytes,1,opt,name=jwks,proto3" json:"jwks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReceiptKeysResponse) Reset() {
+	*x = GetReceiptKeysResponse{}
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReceiptKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReceiptKeysResponse) ProtoMessage() {}
+
+func (x *GetReceiptKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_offboarding_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReceiptKeysResponse.ProtoReflect.Descriptor instead.
+func (*GetReceiptKeysResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_offboarding_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetReceiptKeysResponse) GetJwks() string {
+	if x != nil {
+		return x.Jwks
+	}
+	return ""
+}
+
 var File_emas_admin_v1_offboarding_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_offboarding_proto_rawDesc = "" +
 	"\n" +
-	"\x1femas/admin/v1/offboarding.proto\x12\remas.admin.v12\x14\n" +
-	"\x12OffboardingServiceB;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"\x1femas/admin/v1/offboarding.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\x03\n" +
+	"\aReceipt\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x14\n" +
+	"\x05event\x18\x04 \x01(\tR\x05event\x12\x19\n" +
+	"\bevent_id\x18\x05 \x01(\tR\aeventId\x12\x14\n" +
+	"\x05actor\x18\x06 \x01(\tR\x05actor\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\x126\n" +
+	"\breceived\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\breceived\x128\n" +
+	"\tcommitted\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\tcommitted\x12/\n" +
+	"\aeffects\x18\n" +
+	" \x03(\v2\x15.emas.admin.v1.EffectR\aeffects\x126\n" +
+	"\aservers\x18\v \x03(\v2\x1c.emas.admin.v1.ServerReceiptR\aservers\x12\x14\n" +
+	"\x05final\x18\f \x01(\bR\x05final\"\xce\x01\n" +
+	"\x06Effect\x12\x16\n" +
+	"\x06action\x18\x01 \x01(\tR\x06action\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
+	"\x06person\x18\x03 \x01(\tR\x06person\x12\x16\n" +
+	"\x06leaver\x18\x04 \x01(\tR\x06leaver\x128\n" +
+	"\teffective\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\teffective\x12(\n" +
+	"\x10still_blocked_by\x18\x06 \x03(\tR\x0estillBlockedBy\"\xd4\x01\n" +
+	"\rServerReceipt\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x12H\n" +
+	"\x12last_token_expires\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x10lastTokenExpires\x123\n" +
+	"\x06guards\x18\x05 \x03(\v2\x1b.emas.admin.v1.GuardReceiptR\x06guards\"\xd2\x01\n" +
+	"\fGuardReceipt\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04mode\x18\x02 \x01(\tR\x04mode\x128\n" +
+	"\tconfirmed\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\tconfirmed\x124\n" +
+	"\astopped\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\astopped\x12*\n" +
+	"\x11streams_left_open\x18\x05 \x01(\bR\x0fstreamsLeftOpen\"\xfc\x01\n" +
+	"\x06Leaver\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05state\x18\x02 \x01(\tR\x05state\x12\x10\n" +
+	"\x03who\x18\x03 \x01(\tR\x03who\x12\x16\n" +
+	"\x06source\x18\x04 \x01(\tR\x06source\x126\n" +
+	"\breceived\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\breceived\x128\n" +
+	"\teffective\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\teffective\x12\x18\n" +
+	"\areceipt\x18\a \x01(\tR\areceipt\x12\x16\n" +
+	"\x06people\x18\b \x03(\tR\x06people\"\xba\x01\n" +
+	"\x15OffboardPersonRequest\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12!\n" +
+	"\feffective_at\x18\x03 \x01(\tR\veffectiveAt\x12\x1a\n" +
+	"\bremember\x18\x04 \x01(\bR\bremember\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\x12\x1d\n" +
+	"\n" +
+	"date_order\x18\x06 \x01(\tR\tdateOrder\"J\n" +
+	"\x16OffboardPersonResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"\x7f\n" +
+	"\tLeaverRow\x12\x10\n" +
+	"\x03row\x18\x01 \x01(\rR\x03row\x12\x14\n" +
+	"\x05email\x18\x02 \x01(\tR\x05email\x12'\n" +
+	"\x0femployee_number\x18\x03 \x01(\tR\x0eemployeeNumber\x12!\n" +
+	"\feffective_at\x18\x04 \x01(\tR\veffectiveAt\"\xa7\x01\n" +
+	"\x13OffboardRowsRequest\x12,\n" +
+	"\x04rows\x18\x01 \x03(\v2\x18.emas.admin.v1.LeaverRowR\x04rows\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x1d\n" +
+	"\n" +
+	"date_order\x18\x03 \x01(\tR\tdateOrder\x12\x17\n" +
+	"\adry_run\x18\x04 \x01(\bR\x06dryRun\x12\x12\n" +
+	"\x04file\x18\x05 \x01(\tR\x04file\"H\n" +
+	"\x14OffboardRowsResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"D\n" +
+	"\x16ReinstatePersonRequest\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"K\n" +
+	"\x17ReinstatePersonResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"\xad\x01\n" +
+	"\x13RevokeTokensRequest\x12\x16\n" +
+	"\x05grant\x18\x01 \x01(\tH\x00R\x05grant\x12\x18\n" +
+	"\x06client\x18\x02 \x01(\tH\x00R\x06client\x12\x18\n" +
+	"\x06server\x18\x03 \x01(\tH\x00R\x06server\x12\x14\n" +
+	"\x04role\x18\x04 \x01(\tH\x00R\x04role\x12\x12\n" +
+	"\x03all\x18\x05 \x01(\bH\x00R\x03all\x12\x16\n" +
+	"\x06reason\x18\x06 \x01(\tR\x06reasonB\b\n" +
+	"\x06target\"H\n" +
+	"\x14RevokeTokensResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"f\n" +
+	"\x12ListLeaversRequest\x12\x14\n" +
+	"\x05state\x18\x01 \x01(\tR\x05state\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"n\n" +
+	"\x13ListLeaversResponse\x12/\n" +
+	"\aleavers\x18\x01 \x03(\v2\x15.emas.admin.v1.LeaverR\aleavers\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xc5\x01\n" +
+	"\x16WithdrawLeaversRequest\x12\x16\n" +
+	"\x06leaver\x18\x01 \x01(\tR\x06leaver\x12\x18\n" +
+	"\areceipt\x18\x02 \x01(\tR\areceipt\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x120\n" +
+	"\x05since\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06reason\x18\x05 \x01(\tR\x06reason\x12\x17\n" +
+	"\adry_run\x18\x06 \x01(\bR\x06dryRun\"K\n" +
+	"\x17WithdrawLeaversResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"0\n" +
+	"\x05Alias\x12\x13\n" +
+	"\x05hr_id\x18\x01 \x01(\tR\x04hrId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"]\n" +
+	"\x11SetAliasesRequest\x12\x18\n" +
+	"\awebhook\x18\x01 \x01(\tR\awebhook\x12.\n" +
+	"\aaliases\x18\x02 \x03(\v2\x14.emas.admin.v1.AliasR\aaliases\"F\n" +
+	"\x12SetAliasesResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\"e\n" +
+	"\x13ListReceiptsRequest\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"r\n" +
+	"\x14ListReceiptsResponse\x122\n" +
+	"\breceipts\x18\x01 \x03(\v2\x16.emas.admin.v1.ReceiptR\breceipts\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"#\n" +
+	"\x11GetReceiptRequest\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\"^\n" +
+	"\x12GetReceiptResponse\x120\n" +
+	"\areceipt\x18\x01 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt\x12\x16\n" +
+	"\x06signed\x18\x02 \x01(\tR\x06signed\"\x17\n" +
+	"\x15GetReceiptKeysRequest\",\n" +
+	"\x16GetReceiptKeysResponse\x12\x12\n" +
+	"\x04jwks\x18\x01 \x01(\tR\x04jwks2\xd9\a\n" +
+	"\x12OffboardingService\x12c\n" +
+	"\x0eOffboardPerson\x12$.emas.admin.v1.OffboardPersonRequest\x1a%.emas.admin.v1.OffboardPersonResponse\"\x04\xc8\xf3\x18\x03\x12]\n" +
+	"\fOffboardRows\x12\".emas.admin.v1.OffboardRowsRequest\x1a#.emas.admin.v1.OffboardRowsResponse\"\x04\xc8\xf3\x18\x03\x12f\n" +
+	"\x0fReinstatePerson\x12%.emas.admin.v1.ReinstatePersonRequest\x1a&.emas.admin.v1.ReinstatePersonResponse\"\x04\xc8\xf3\x18\x05\x12]\n" +
+	"\fRevokeTokens\x12\".emas.admin.v1.RevokeTokensRequest\x1a#.emas.admin.v1.RevokeTokensResponse\"\x04\xc8\xf3\x18\x03\x12Z\n" +
+	"\vListLeavers\x12!.emas.admin.v1.ListLeaversRequest\x1a\".emas.admin.v1.ListLeaversResponse\"\x04\xc8\xf3\x18\x01\x12f\n" +
+	"\x0fWithdrawLeavers\x12%.emas.admin.v1.WithdrawLeaversRequest\x1a&.emas.admin.v1.WithdrawLeaversResponse\"\x04\xc8\xf3\x18\x05\x12W\n" +
+	"\n" +
+	"SetAliases\x12 .emas.admin.v1.SetAliasesRequest\x1a!.emas.admin.v1.SetAliasesResponse\"\x04\xc8\xf3\x18\x05\x12]\n" +
+	"\fListReceipts\x12\".emas.admin.v1.ListReceiptsRequest\x1a#.emas.admin.v1.ListReceiptsResponse\"\x04\xc8\xf3\x18\x02\x12W\n" +
+	"\n" +
+	"GetReceipt\x12 .emas.admin.v1.GetReceiptRequest\x1a!.emas.admin.v1.GetReceiptResponse\"\x04\xc8\xf3\x18\x02\x12c\n" +
+	"\x0eGetReceiptKeys\x12$.emas.admin.v1.GetReceiptKeysRequest\x1a%.emas.admin.v1.GetReceiptKeysResponse\"\x04\xc8\xf3\x18\x02B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
-var file_emas_admin_v1_offboarding_proto_goTypes = []any{}
+var (
+	file_emas_admin_v1_offboarding_proto_rawDescOnce sync.Once
+	file_emas_admin_v1_offboarding_proto_rawDescData []byte
+)
+
+func file_emas_admin_v1_offboarding_proto_rawDescGZIP() []byte {
+	file_emas_admin_v1_offboarding_proto_rawDescOnce.Do(func() {
+		file_emas_admin_v1_offboarding_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_emas_admin_v1_offboarding_proto_rawDesc), len(file_emas_admin_v1_offboarding_proto_rawDesc)))
+	})
+	return file_emas_admin_v1_offboarding_proto_rawDescData
+}
+
+var file_emas_admin_v1_offboarding_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_emas_admin_v1_offboarding_proto_goTypes = []any{
+	(*Receipt)(nil),                 // 0: emas.admin.v1.Receipt
+	(*Effect)(nil),                  // 1: emas.admin.v1.Effect
+	(*ServerReceipt)(nil),           // 2: emas.admin.v1.ServerReceipt
+	(*GuardReceipt)(nil),            // 3: emas.admin.v1.GuardReceipt
+	(*Leaver)(nil),                  // 4: emas.admin.v1.Leaver
+	(*OffboardPersonRequest)(nil),   // 5: emas.admin.v1.OffboardPersonRequest
+	(*OffboardPersonResponse)(nil),  // 6: emas.admin.v1.OffboardPersonResponse
+	(*LeaverRow)(nil),               // 7: emas.admin.v1.LeaverRow
+	(*OffboardRowsRequest)(nil),     // 8: emas.admin.v1.OffboardRowsRequest
+	(*OffboardRowsResponse)(nil),    // 9: emas.admin.v1.OffboardRowsResponse
+	(*ReinstatePersonRequest)(nil),  // 10: emas.admin.v1.ReinstatePersonRequest
+	(*ReinstatePersonResponse)(nil), // 11: emas.admin.v1.ReinstatePersonResponse
+	(*RevokeTokensRequest)(nil),     // 12: emas.admin.v1.RevokeTokensRequest
+	(*RevokeTokensResponse)(nil),    // 13: emas.admin.v1.RevokeTokensResponse
+	(*ListLeaversRequest)(nil),      // 14: emas.admin.v1.ListLeaversRequest
+	(*ListLeaversResponse)(nil),     // 15: emas.admin.v1.ListLeaversResponse
+	(*WithdrawLeaversRequest)(nil),  // 16: emas.admin.v1.WithdrawLeaversRequest
+	(*WithdrawLeaversResponse)(nil), // 17: emas.admin.v1.WithdrawLeaversResponse
+	(*Alias)(nil),                   // 18: emas.admin.v1.Alias
+	(*SetAliasesRequest)(nil),       // 19: emas.admin.v1.SetAliasesRequest
+	(*SetAliasesResponse)(nil),      // 20: emas.admin.v1.SetAliasesResponse
+	(*ListReceiptsRequest)(nil),     // 21: emas.admin.v1.ListReceiptsRequest
+	(*ListReceiptsResponse)(nil),    // 22: emas.admin.v1.ListReceiptsResponse
+	(*GetReceiptRequest)(nil),       // 23: emas.admin.v1.GetReceiptRequest
+	(*GetReceiptResponse)(nil),      // 24: emas.admin.v1.GetReceiptResponse
+	(*GetReceiptKeysRequest)(nil),   // 25: emas.admin.v1.GetReceiptKeysRequest
+	(*GetReceiptKeysResponse)(nil),  // 26: emas.admin.v1.GetReceiptKeysResponse
+	(*timestamppb.Timestamp)(nil),   // 27: google.protobuf.Timestamp
+}
 var file_emas_admin_v1_offboarding_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	27, // 0: emas.admin.v1.Receipt.received:type_name -> google.protobuf.Timestamp
+	27, // 1: emas.admin.v1.Receipt.committed:type_name -> google.protobuf.Timestamp
+	1,  // 2: emas.admin.v1.Receipt.effects:type_name -> emas.admin.v1.Effect
+	2,  // 3: emas.admin.v1.Receipt.servers:type_name -> emas.admin.v1.ServerReceipt
+	27, // 4: emas.admin.v1.Effect.effective:type_name -> google.protobuf.Timestamp
+	27, // 5: emas.admin.v1.ServerReceipt.last_token_expires:type_name -> google.protobuf.Timestamp
+	3,  // 6: emas.admin.v1.ServerReceipt.guards:type_name -> emas.admin.v1.GuardReceipt
+	27, // 7: emas.admin.v1.GuardReceipt.confirmed:type_name -> google.protobuf.Timestamp
+	27, // 8: emas.admin.v1.GuardReceipt.stopped:type_name -> google.protobuf.Timestamp
+	27, // 9: emas.admin.v1.Leaver.received:type_name -> google.protobuf.Timestamp
+	27, // 10: emas.admin.v1.Leaver.effective:type_name -> google.protobuf.Timestamp
+	0,  // 11: emas.admin.v1.OffboardPersonResponse.receipt:type_name -> emas.admin.v1.Receipt
+	7,  // 12: emas.admin.v1.OffboardRowsRequest.rows:type_name -> emas.admin.v1.LeaverRow
+	0,  // 13: emas.admin.v1.OffboardRowsResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 14: emas.admin.v1.ReinstatePersonResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 15: emas.admin.v1.RevokeTokensResponse.receipt:type_name -> emas.admin.v1.Receipt
+	4,  // 16: emas.admin.v1.ListLeaversResponse.leavers:type_name -> emas.admin.v1.Leaver
+	27, // 17: emas.admin.v1.WithdrawLeaversRequest.since:type_name -> google.protobuf.Timestamp
+	0,  // 18: emas.admin.v1.WithdrawLeaversResponse.receipt:type_name -> emas.admin.v1.Receipt
+	18, // 19: emas.admin.v1.SetAliasesRequest.aliases:type_name -> emas.admin.v1.Alias
+	0,  // 20: emas.admin.v1.SetAliasesResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 21: emas.admin.v1.ListReceiptsResponse.receipts:type_name -> emas.admin.v1.Receipt
+	0,  // 22: emas.admin.v1.GetReceiptResponse.receipt:type_name -> emas.admin.v1.Receipt
+	5,  // 23: emas.admin.v1.OffboardingService.OffboardPerson:input_type -> emas.admin.v1.OffboardPersonRequest
+	8,  // 24: emas.admin.v1.OffboardingService.OffboardRows:input_type -> emas.admin.v1.OffboardRowsRequest
+	10, // 25: emas.admin.v1.OffboardingService.ReinstatePerson:input_type -> emas.admin.v1.ReinstatePersonRequest
+	12, // 26: emas.admin.v1.OffboardingService.RevokeTokens:input_type -> emas.admin.v1.RevokeTokensRequest
+	14, // 27: emas.admin.v1.OffboardingService.ListLeavers:input_type -> emas.admin.v1.ListLeaversRequest
+	16, // 28: emas.admin.v1.OffboardingService.WithdrawLeavers:input_type -> emas.admin.v1.WithdrawLeaversRequest
+	19, // 29: emas.admin.v1.OffboardingService.SetAliases:input_type -> emas.admin.v1.SetAliasesRequest
+	21, // 30: emas.admin.v1.OffboardingService.ListReceipts:input_type -> emas.admin.v1.ListReceiptsRequest
+	23, // 31: emas.admin.v1.OffboardingService.GetReceipt:input_type -> emas.admin.v1.GetReceiptRequest
+	25, // 32: emas.admin.v1.OffboardingService.GetReceiptKeys:input_type -> emas.admin.v1.GetReceiptKeysRequest
+	6,  // 33: emas.admin.v1.OffboardingService.OffboardPerson:output_type -> emas.admin.v1.OffboardPersonResponse
+	9,  // 34: emas.admin.v1.OffboardingService.OffboardRows:output_type -> emas.admin.v1.OffboardRowsResponse
+	11, // 35: emas.admin.v1.OffboardingService.ReinstatePerson:output_type -> emas.admin.v1.ReinstatePersonResponse
+	13, // 36: emas.admin.v1.OffboardingService.RevokeTokens:output_type -> emas.admin.v1.RevokeTokensResponse
+	15, // 37: emas.admin.v1.OffboardingService.ListLeavers:output_type -> emas.admin.v1.ListLeaversResponse
+	17, // 38: emas.admin.v1.OffboardingService.WithdrawLeavers:output_type -> emas.admin.v1.WithdrawLeaversResponse
+	20, // 39: emas.admin.v1.OffboardingService.SetAliases:output_type -> emas.admin.v1.SetAliasesResponse
+	22, // 40: emas.admin.v1.OffboardingService.ListReceipts:output_type -> emas.admin.v1.ListReceiptsResponse
+	24, // 41: emas.admin.v1.OffboardingService.GetReceipt:output_type -> emas.admin.v1.GetReceiptResponse
+	26, // 42: emas.admin.v1.OffboardingService.GetReceiptKeys:output_type -> emas.admin.v1.GetReceiptKeysResponse
+	33, // [33:43] is the sub-list for method output_type
+	23, // [23:33] is the sub-list for method input_type
+	23, // [23:23] is the sub-list for extension type_name
+	23, // [23:23] is the sub-list for extension extendee
+	0,  // [0:23] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_offboarding_proto_init() }
@@ -41,18 +2120,27 @@ func file_emas_admin_v1_offboarding_proto_init() {
 	if File_emas_admin_v1_offboarding_proto != nil {
 		return
 	}
+	file_emas_admin_v1_permission_proto_init()
+	file_emas_admin_v1_offboarding_proto_msgTypes[12].OneofWrappers = []any{
+		(*RevokeTokensRequest_Grant)(nil),
+		(*RevokeTokensRequest_Client)(nil),
+		(*RevokeTokensRequest_Server)(nil),
+		(*RevokeTokensRequest_Role)(nil),
+		(*RevokeTokensRequest_All)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_offboarding_proto_rawDesc), len(file_emas_admin_v1_offboarding_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   27,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_emas_admin_v1_offboarding_proto_goTypes,
 		DependencyIndexes: file_emas_admin_v1_offboarding_proto_depIdxs,
+		MessageInfos:      file_emas_admin_v1_offboarding_proto_msgTypes,
 	}.Build()
 	File_emas_admin_v1_offboarding_proto = out.File
 	file_emas_admin_v1_offboarding_proto_goTypes = nil

@@ -40,7 +40,9 @@ type Person struct {
 	// When the provider last vouched for them.
 	Confirmed *timestamppb.Timestamp `protobuf:"bytes,7,opt,name=confirmed,proto3" json:"confirmed,omitempty"`
 	// When they were last revoked, if ever.
-	Revoked       *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	Revoked *timestamppb.Timestamp `protobuf:"bytes,8,opt,name=revoked,proto3" json:"revoked,omitempty"`
+	// While there is one, they are refused everything.
+	Blocks        []*Block `protobuf:"bytes,9,rep,name=blocks,proto3" json:"blocks,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -131,6 +133,77 @@ func (x *Person) GetRevoked() *timestamppb.Timestamp {
 	return nil
 }
 
+func (x *Person) GetBlocks() []*Block {
+	if x != nil {
+		return x.Blocks
+	}
+	return nil
+}
+
+// Block is one source's hold on a person.
+type Block struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As in a receipt.
+	Source string `protobuf:"bytes,1,opt,name=source,proto3" json:"source,omitempty"`
+	// When it began.
+	Since *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=since,proto3" json:"since,omitempty"`
+	// The id of the report that it came from.
+	Leaver        string `protobuf:"bytes,3,opt,name=leaver,proto3" json:"leaver,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Block) Reset() {
+	*x = Block{}
+	mi := &file_emas_admin_v1_people_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Block) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Block) ProtoMessage() {}
+
+func (x *Block) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_people_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Block.ProtoReflect.Descriptor instead.
+func (*Block) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Block) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Block) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *Block) GetLeaver() string {
+	if x != nil {
+		return x.Leaver
+	}
+	return ""
+}
+
 // Grant is one approval by a person, of one client for one server.
 type Grant struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -154,7 +227,7 @@ type Grant struct {
 
 func (x *Grant) Reset() {
 	*x = Grant{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[1]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -166,7 +239,7 @@ func (x *Grant) String() string {
 func (*Grant) ProtoMessage() {}
 
 func (x *Grant) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[1]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -179,7 +252,7 @@ func (x *Grant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Grant.ProtoReflect.Descriptor instead.
 func (*Grant) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{1}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Grant) GetId() string {
@@ -246,7 +319,7 @@ type ListPeopleRequest struct {
 
 func (x *ListPeopleRequest) Reset() {
 	*x = ListPeopleRequest{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[2]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -258,7 +331,7 @@ func (x *ListPeopleRequest) String() string {
 func (*ListPeopleRequest) ProtoMessage() {}
 
 func (x *ListPeopleRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[2]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -271,7 +344,7 @@ func (x *ListPeopleRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeopleRequest.ProtoReflect.Descriptor instead.
 func (*ListPeopleRequest) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{2}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ListPeopleRequest) GetEmailPrefix() string {
@@ -308,7 +381,7 @@ type ListPeopleResponse struct {
 
 func (x *ListPeopleResponse) Reset() {
 	*x = ListPeopleResponse{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[3]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -320,7 +393,7 @@ func (x *ListPeopleResponse) String() string {
 func (*ListPeopleResponse) ProtoMessage() {}
 
 func (x *ListPeopleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[3]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -333,7 +406,7 @@ func (x *ListPeopleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListPeopleResponse.ProtoReflect.Descriptor instead.
 func (*ListPeopleResponse) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{3}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *ListPeopleResponse) GetPeople() []*Person {
@@ -361,7 +434,7 @@ type GetPersonRequest struct {
 
 func (x *GetPersonRequest) Reset() {
 	*x = GetPersonRequest{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[4]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -373,7 +446,7 @@ func (x *GetPersonRequest) String() string {
 func (*GetPersonRequest) ProtoMessage() {}
 
 func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[4]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -386,7 +459,7 @@ func (x *GetPersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPersonRequest.ProtoReflect.Descriptor instead.
 func (*GetPersonRequest) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{4}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *GetPersonRequest) GetUser() string {
@@ -417,7 +490,7 @@ type GetPersonResponse struct {
 
 func (x *GetPersonResponse) Reset() {
 	*x = GetPersonResponse{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[5]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -429,7 +502,7 @@ func (x *GetPersonResponse) String() string {
 func (*GetPersonResponse) ProtoMessage() {}
 
 func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[5]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -442,7 +515,7 @@ func (x *GetPersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPersonResponse.ProtoReflect.Descriptor instead.
 func (*GetPersonResponse) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{5}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *GetPersonResponse) GetPerson() *Person {
@@ -500,7 +573,7 @@ type RevokePersonRequest struct {
 
 func (x *RevokePersonRequest) Reset() {
 	*x = RevokePersonRequest{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[6]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -512,7 +585,7 @@ func (x *RevokePersonRequest) String() string {
 func (*RevokePersonRequest) ProtoMessage() {}
 
 func (x *RevokePersonRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[6]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -525,7 +598,7 @@ func (x *RevokePersonRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokePersonRequest.ProtoReflect.Descriptor instead.
 func (*RevokePersonRequest) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{6}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RevokePersonRequest) GetUser() string {
@@ -546,14 +619,16 @@ func (x *RevokePersonRequest) GetReason() string {
 type RevokePersonResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Who was revoked.
-	Person        *Person `protobuf:"bytes,1,opt,name=person,proto3" json:"person,omitempty"`
+	Person *Person `protobuf:"bytes,1,opt,name=person,proto3" json:"person,omitempty"`
+	// The receipt.
+	Receipt       *Receipt `protobuf:"bytes,2,opt,name=receipt,proto3" json:"receipt,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RevokePersonResponse) Reset() {
 	*x = RevokePersonResponse{}
-	mi := &file_emas_admin_v1_people_proto_msgTypes[7]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -565,7 +640,7 @@ func (x *RevokePersonResponse) String() string {
 func (*RevokePersonResponse) ProtoMessage() {}
 
 func (x *RevokePersonResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_admin_v1_people_proto_msgTypes[7]
+	mi := &file_emas_admin_v1_people_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -578,7 +653,7 @@ func (x *RevokePersonResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RevokePersonResponse.ProtoReflect.Descriptor instead.
 func (*RevokePersonResponse) Descriptor() ([]byte, []int) {
-	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{7}
+	return file_emas_admin_v1_people_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RevokePersonResponse) GetPerson() *Person {
@@ -588,11 +663,18 @@ func (x *RevokePersonResponse) GetPerson() *Person {
 	return nil
 }
 
+func (x *RevokePersonResponse) GetReceipt() *Receipt {
+	if x != nil {
+		return x.Receipt
+	}
+	return nil
+}
+
 var File_emas_admin_v1_people_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_people_proto_rawDesc = "" +
 	"\n" +
-	"\x1aemas/admin/v1/people.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x87\x02\n" +
+	"\x1aemas/admin/v1/people.proto\x12\remas.admin.v1\x1a\x1femas/admin/v1/offboarding.proto\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb5\x02\n" +
 	"\x06Person\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03idp\x18\x02 \x01(\tR\x03idp\x12\x18\n" +
@@ -601,7 +683,12 @@ const file_emas_admin_v1_people_proto_rawDesc = "" +
 	"\x04name\x18\x05 \x01(\tR\x04name\x12'\n" +
 	"\x0femployee_number\x18\x06 \x01(\tR\x0eemployeeNumber\x128\n" +
 	"\tconfirmed\x18\a \x01(\v2\x1a.google.protobuf.TimestampR\tconfirmed\x124\n" +
-	"\arevoked\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\arevoked\"\x84\x02\n" +
+	"\arevoked\x18\b \x01(\v2\x1a.google.protobuf.TimestampR\arevoked\x12,\n" +
+	"\x06blocks\x18\t \x03(\v2\x14.emas.admin.v1.BlockR\x06blocks\"i\n" +
+	"\x05Block\x12\x16\n" +
+	"\x06source\x18\x01 \x01(\tR\x06source\x120\n" +
+	"\x05since\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x12\x16\n" +
+	"\x06leaver\x18\x03 \x01(\tR\x06leaver\"\x84\x02\n" +
 	"\x05Grant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12\x1a\n" +
@@ -629,9 +716,10 @@ const file_emas_admin_v1_people_proto_rawDesc = "" +
 	"\x06grants\x18\x06 \x03(\v2\x14.emas.admin.v1.GrantR\x06grants\"A\n" +
 	"\x13RevokePersonRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
-	"\x06reason\x18\x02 \x01(\tR\x06reason\"E\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"w\n" +
 	"\x14RevokePersonResponse\x12-\n" +
-	"\x06person\x18\x01 \x01(\v2\x15.emas.admin.v1.PersonR\x06person2\x9d\x02\n" +
+	"\x06person\x18\x01 \x01(\v2\x15.emas.admin.v1.PersonR\x06person\x120\n" +
+	"\areceipt\x18\x02 \x01(\v2\x16.emas.admin.v1.ReceiptR\areceipt2\x9d\x02\n" +
 	"\rPeopleService\x12W\n" +
 	"\n" +
 	"ListPeople\x12 .emas.admin.v1.ListPeopleRequest\x1a!.emas.admin.v1.ListPeopleResponse\"\x04\xc8\xf3\x18\x01\x12T\n" +
@@ -650,39 +738,44 @@ func file_emas_admin_v1_people_proto_rawDescGZIP() []byte {
 	return file_emas_admin_v1_people_proto_rawDescData
 }
 
-var file_emas_admin_v1_people_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_emas_admin_v1_people_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_emas_admin_v1_people_proto_goTypes = []any{
 	(*Person)(nil),                // 0: emas.admin.v1.Person
-	(*Grant)(nil),                 // 1: emas.admin.v1.Grant
-	(*ListPeopleRequest)(nil),     // 2: emas.admin.v1.ListPeopleRequest
-	(*ListPeopleResponse)(nil),    // 3: emas.admin.v1.ListPeopleResponse
-	(*GetPersonRequest)(nil),      // 4: emas.admin.v1.GetPersonRequest
-	(*GetPersonResponse)(nil),     // 5: emas.admin.v1.GetPersonResponse
-	(*RevokePersonRequest)(nil),   // 6: emas.admin.v1.RevokePersonRequest
-	(*RevokePersonResponse)(nil),  // 7: emas.admin.v1.RevokePersonResponse
-	(*timestamppb.Timestamp)(nil), // 8: google.protobuf.Timestamp
+	(*Block)(nil),                 // 1: emas.admin.v1.Block
+	(*Grant)(nil),                 // 2: emas.admin.v1.Grant
+	(*ListPeopleRequest)(nil),     // 3: emas.admin.v1.ListPeopleRequest
+	(*ListPeopleResponse)(nil),    // 4: emas.admin.v1.ListPeopleResponse
+	(*GetPersonRequest)(nil),      // 5: emas.admin.v1.GetPersonRequest
+	(*GetPersonResponse)(nil),     // 6: emas.admin.v1.GetPersonResponse
+	(*RevokePersonRequest)(nil),   // 7: emas.admin.v1.RevokePersonRequest
+	(*RevokePersonResponse)(nil),  // 8: emas.admin.v1.RevokePersonResponse
+	(*timestamppb.Timestamp)(nil), // 9: google.protobuf.Timestamp
+	(*Receipt)(nil),               // 10: emas.admin.v1.Receipt
 }
 var file_emas_admin_v1_people_proto_depIdxs = []int32{
-	8,  // 0: emas.admin.v1.Person.confirmed:type_name -> google.protobuf.Timestamp
-	8,  // 1: emas.admin.v1.Person.revoked:type_name -> google.protobuf.Timestamp
-	8,  // 2: emas.admin.v1.Grant.created:type_name -> google.protobuf.Timestamp
-	8,  // 3: emas.admin.v1.Grant.used:type_name -> google.protobuf.Timestamp
-	8,  // 4: emas.admin.v1.Grant.expires:type_name -> google.protobuf.Timestamp
-	0,  // 5: emas.admin.v1.ListPeopleResponse.people:type_name -> emas.admin.v1.Person
-	0,  // 6: emas.admin.v1.GetPersonResponse.person:type_name -> emas.admin.v1.Person
-	1,  // 7: emas.admin.v1.GetPersonResponse.grants:type_name -> emas.admin.v1.Grant
-	0,  // 8: emas.admin.v1.RevokePersonResponse.person:type_name -> emas.admin.v1.Person
-	2,  // 9: emas.admin.v1.PeopleService.ListPeople:input_type -> emas.admin.v1.ListPeopleRequest
-	4,  // 10: emas.admin.v1.PeopleService.GetPerson:input_type -> emas.admin.v1.GetPersonRequest
-	6,  // 11: emas.admin.v1.PeopleService.RevokePerson:input_type -> emas.admin.v1.RevokePersonRequest
-	3,  // 12: emas.admin.v1.PeopleService.ListPeople:output_type -> emas.admin.v1.ListPeopleResponse
-	5,  // 13: emas.admin.v1.PeopleService.GetPerson:output_type -> emas.admin.v1.GetPersonResponse
-	7,  // 14: emas.admin.v1.PeopleService.RevokePerson:output_type -> emas.admin.v1.RevokePersonResponse
-	12, // [12:15] is the sub-list for method output_type
-	9,  // [9:12] is the sub-list for method input_type
-	9,  // [9:9] is the sub-list for extension type_name
-	9,  // [9:9] is the sub-list for extension extendee
-	0,  // [0:9] is the sub-list for field type_name
+	9,  // 0: emas.admin.v1.Person.confirmed:type_name -> google.protobuf.Timestamp
+	9,  // 1: emas.admin.v1.Person.revoked:type_name -> google.protobuf.Timestamp
+	1,  // 2: emas.admin.v1.Person.blocks:type_name -> emas.admin.v1.Block
+	9,  // 3: emas.admin.v1.Block.since:type_name -> google.protobuf.Timestamp
+	9,  // 4: emas.admin.v1.Grant.created:type_name -> google.protobuf.Timestamp
+	9,  // 5: emas.admin.v1.Grant.used:type_name -> google.protobuf.Timestamp
+	9,  // 6: emas.admin.v1.Grant.expires:type_name -> google.protobuf.Timestamp
+	0,  // 7: emas.admin.v1.ListPeopleResponse.people:type_name -> emas.admin.v1.Person
+	0,  // 8: emas.admin.v1.GetPersonResponse.person:type_name -> emas.admin.v1.Person
+	2,  // 9: emas.admin.v1.GetPersonResponse.grants:type_name -> emas.admin.v1.Grant
+	0,  // 10: emas.admin.v1.RevokePersonResponse.person:type_name -> emas.admin.v1.Person
+	10, // 11: emas.admin.v1.RevokePersonResponse.receipt:type_name -> emas.admin.v1.Receipt
+	3,  // 12: emas.admin.v1.PeopleService.ListPeople:input_type -> emas.admin.v1.ListPeopleRequest
+	5,  // 13: emas.admin.v1.PeopleService.GetPerson:input_type -> emas.admin.v1.GetPersonRequest
+	7,  // 14: emas.admin.v1.PeopleService.RevokePerson:input_type -> emas.admin.v1.RevokePersonRequest
+	4,  // 15: emas.admin.v1.PeopleService.ListPeople:output_type -> emas.admin.v1.ListPeopleResponse
+	6,  // 16: emas.admin.v1.PeopleService.GetPerson:output_type -> emas.admin.v1.GetPersonResponse
+	8,  // 17: emas.admin.v1.PeopleService.RevokePerson:output_type -> emas.admin.v1.RevokePersonResponse
+	15, // [15:18] is the sub-list for method output_type
+	12, // [12:15] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_people_proto_init() }
@@ -690,6 +783,7 @@ func file_emas_admin_v1_people_proto_init() {
 	if File_emas_admin_v1_people_proto != nil {
 		return
 	}
+	file_emas_admin_v1_offboarding_proto_init()
 	file_emas_admin_v1_permission_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -697,7 +791,7 @@ func file_emas_admin_v1_people_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_people_proto_rawDesc), len(file_emas_admin_v1_people_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -9,6 +9,7 @@ package configv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -23,7 +24,20 @@ const (
 
 // Webhook receives leavers from one HR system.
 type Webhook struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Names the source of its blocks, and its address, {issuer}/webhooks/{name}.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// standard, bearer, hmac, or a preset of hmac: bamboohr, deel, gusto, hibob,
+	// merge or personio.
+	Type string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	// The signing secret, or the bearer token.
+	Secret string `protobuf:"bytes,3,opt,name=secret,proto3" json:"secret,omitempty"`
+	// Also accepted, while the sender moves from one secret to the next.
+	OtherSecrets []string `protobuf:"bytes,4,rep,name=other_secrets,json=otherSecrets,proto3" json:"other_secrets,omitempty"`
+	// How an hmac delivery is signed. Each key replaces the preset's.
+	Signature *WebhookSignature `protobuf:"bytes,5,opt,name=signature,proto3" json:"signature,omitempty"`
+	// Where things are in the body. Each key replaces the type's.
+	Payload       *WebhookPayload `protobuf:"bytes,6,opt,name=payload,proto3" json:"payload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,16 +72,364 @@ func (*Webhook) Descriptor() ([]byte, []int) {
 	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Webhook) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Webhook) GetType() string {
+	if x != nil {
+		return x.Type
+	}
+	return ""
+}
+
+func (x *Webhook) GetSecret() string {
+	if x != nil {
+		return x.Secret
+	}
+	return ""
+}
+
+func (x *Webhook) GetOtherSecrets() []string {
+	if x != nil {
+		return x.OtherSecrets
+	}
+	return nil
+}
+
+func (x *Webhook) GetSignature() *WebhookSignature {
+	if x != nil {
+		return x.Signature
+	}
+	return nil
+}
+
+func (x *Webhook) GetPayload() *WebhookPayload {
+	if x != nil {
+		return x.Payload
+	}
+	return nil
+}
+
+// WebhookSignature describes an HMAC whose key is the secret's text.
+type WebhookSignature struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The header that holds it, or several with commas or spaces between.
+	Header string `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
+	// sha256 (the default) or sha512.
+	Hash string `protobuf:"bytes,2,opt,name=hash,proto3" json:"hash,omitempty"`
+	// hex (the default), base64 or base64url.
+	Encoding string `protobuf:"bytes,3,opt,name=encoding,proto3" json:"encoding,omitempty"`
+	// What is signed, made of {body}, {timestamp} and plain text. Default: {body}.
+	Signed string `protobuf:"bytes,4,opt,name=signed,proto3" json:"signed,omitempty"`
+	// Text that comes before the signature, such as sha256=.
+	Prefix string `protobuf:"bytes,5,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The header that holds {timestamp}, in Unix seconds or RFC 3339.
+	TimestampHeader string `protobuf:"bytes,6,opt,name=timestamp_header,json=timestampHeader,proto3" json:"timestamp_header,omitempty"`
+	// How far the timestamp may be from now. Default: 5m.
+	Tolerance     *durationpb.Duration `protobuf:"bytes,7,opt,name=tolerance,proto3" json:"tolerance,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WebhookSignature) Reset() {
+	*x = WebhookSignature{}
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WebhookSignature) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WebhookSignature) ProtoMessage() {}
+
+func (x *WebhookSignature) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WebhookSignature.ProtoReflect.Descriptor instead.
+func (*WebhookSignature) Descriptor() ([]byte, []int) {
+	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *WebhookSignature) GetHeader() string {
+	if x != nil {
+		return x.Header
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetHash() string {
+	if x != nil {
+		return x.Hash
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetEncoding() string {
+	if x != nil {
+		return x.Encoding
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetSigned() string {
+	if x != nil {
+		return x.Signed
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetTimestampHeader() string {
+	if x != nil {
+		return x.TimestampHeader
+	}
+	return ""
+}
+
+func (x *WebhookSignature) GetTolerance() *durationpb.Duration {
+	if x != nil {
+		return x.Tolerance
+	}
+	return nil
+}
+
+// WebhookPayload gives paths into a JSON body, such as data.email.
+type WebhookPayload struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A list with one entry for each person. Paths that lead through it are read in each entry.
+	Batch string `protobuf:"bytes,1,opt,name=batch,proto3" json:"batch,omitempty"`
+	// The delivery's id, which a retry repeats.
+	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	// The event's name, for the receipt.
+	Event string `protobuf:"bytes,3,opt,name=event,proto3" json:"event,omitempty"`
+	// When the event happened, by which deliveries are put in order.
+	Time string `protobuf:"bytes,4,opt,name=time,proto3" json:"time,omitempty"`
+	// The person's work email.
+	Email string `protobuf:"bytes,5,opt,name=email,proto3" json:"email,omitempty"`
+	// Their employee number.
+	EmployeeNumber string `protobuf:"bytes,6,opt,name=employee_number,json=employeeNumber,proto3" json:"employee_number,omitempty"`
+	// The HR system's own id for them, which `emas leavers alias` ties to a person.
+	HrId string `protobuf:"bytes,7,opt,name=hr_id,json=hrId,proto3" json:"hr_id,omitempty"`
+	// When they leave. Without a value, that is now.
+	EffectiveAt string `protobuf:"bytes,8,opt,name=effective_at,json=effectiveAt,proto3" json:"effective_at,omitempty"`
+	// An entry that meets any of these reports a leaver.
+	Leaves []*WebhookCondition `protobuf:"bytes,9,rep,name=leaves,proto3" json:"leaves,omitempty"`
+	// An entry that meets any of these takes back this webhook's report of a leaver.
+	Returns []*WebhookCondition `protobuf:"bytes,10,rep,name=returns,proto3" json:"returns,omitempty"`
+	// An entry that fails any of these is ignored.
+	OnlyIf []*WebhookCondition `protobuf:"bytes,11,rep,name=only_if,json=onlyIf,proto3" json:"only_if,omitempty"`
+	// Whole bodies that the sender tests the address with. They get 200, signed or not.
+	Pings         []string `protobuf:"bytes,12,rep,name=pings,proto3" json:"pings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WebhookPayload) Reset() {
+	*x = WebhookPayload{}
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WebhookPayload) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WebhookPayload) ProtoMessage() {}
+
+func (x *WebhookPayload) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WebhookPayload.ProtoReflect.Descriptor instead.
+func (*WebhookPayload) Descriptor() ([]byte, []int) {
+	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *WebhookPayload) GetBatch() string {
+	if x != nil {
+		return x.Batch
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetEvent() string {
+	if x != nil {
+		return x.Event
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetTime() string {
+	if x != nil {
+		return x.Time
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetEmployeeNumber() string {
+	if x != nil {
+		return x.EmployeeNumber
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetHrId() string {
+	if x != nil {
+		return x.HrId
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetEffectiveAt() string {
+	if x != nil {
+		return x.EffectiveAt
+	}
+	return ""
+}
+
+func (x *WebhookPayload) GetLeaves() []*WebhookCondition {
+	if x != nil {
+		return x.Leaves
+	}
+	return nil
+}
+
+func (x *WebhookPayload) GetReturns() []*WebhookCondition {
+	if x != nil {
+		return x.Returns
+	}
+	return nil
+}
+
+func (x *WebhookPayload) GetOnlyIf() []*WebhookCondition {
+	if x != nil {
+		return x.OnlyIf
+	}
+	return nil
+}
+
+func (x *WebhookPayload) GetPings() []string {
+	if x != nil {
+		return x.Pings
+	}
+	return nil
+}
+
+// WebhookCondition tests one value of a body.
+type WebhookCondition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its path.
+	Field string `protobuf:"bytes,1,opt,name=field,proto3" json:"field,omitempty"`
+	// The values that meet the condition, in any letter case.
+	Is            []string `protobuf:"bytes,2,rep,name=is,proto3" json:"is,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WebhookCondition) Reset() {
+	*x = WebhookCondition{}
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WebhookCondition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WebhookCondition) ProtoMessage() {}
+
+func (x *WebhookCondition) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WebhookCondition.ProtoReflect.Descriptor instead.
+func (*WebhookCondition) Descriptor() ([]byte, []int) {
+	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *WebhookCondition) GetField() string {
+	if x != nil {
+		return x.Field
+	}
+	return ""
+}
+
+func (x *WebhookCondition) GetIs() []string {
+	if x != nil {
+		return x.Is
+	}
+	return nil
+}
+
 // Signals are the ways in which an identity provider tells emas of leavers.
 type Signals struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Okta only: the Authorization value that opens {issuer}/idp/{name}/events to event hooks.
+	EventHookSecret string `protobuf:"bytes,1,opt,name=event_hook_secret,json=eventHookSecret,proto3" json:"event_hook_secret,omitempty"`
+	// Serves {issuer}/idp/{name}/global-token-revocation, for Okta's Universal Logout.
+	GlobalTokenRevocation bool `protobuf:"varint,2,opt,name=global_token_revocation,json=globalTokenRevocation,proto3" json:"global_token_revocation,omitempty"`
+	// Entra only: how often to ask Microsoft Graph for disabled and deleted accounts, such as 30s.
+	GraphPoll     *durationpb.Duration `protobuf:"bytes,3,opt,name=graph_poll,json=graphPoll,proto3" json:"graph_poll,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Signals) Reset() {
 	*x = Signals{}
-	mi := &file_emas_config_v1_offboarding_proto_msgTypes[1]
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -79,7 +441,7 @@ func (x *Signals) String() string {
 func (*Signals) ProtoMessage() {}
 
 func (x *Signals) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_offboarding_proto_msgTypes[1]
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -92,19 +454,45 @@ func (x *Signals) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Signals.ProtoReflect.Descriptor instead.
 func (*Signals) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{1}
+	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Signals) GetEventHookSecret() string {
+	if x != nil {
+		return x.EventHookSecret
+	}
+	return ""
+}
+
+func (x *Signals) GetGlobalTokenRevocation() bool {
+	if x != nil {
+		return x.GlobalTokenRevocation
+	}
+	return false
+}
+
+func (x *Signals) GetGraphPoll() *durationpb.Duration {
+	if x != nil {
+		return x.GraphPoll
+	}
+	return nil
 }
 
 // Offboarding holds the settings that all leaver signals share.
 type Offboarding struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The IANA zone of exit dates that name none, such as Europe/Berlin. Default: UTC.
+	TimeZone string `protobuf:"bytes,1,opt,name=time_zone,json=timeZone,proto3" json:"time_zone,omitempty"`
+	// The hour at which access ends on an exit date that has no time, from 0
+	// (the default, as the day begins) to 24 (as it ends).
+	Hour          uint32 `protobuf:"varint,2,opt,name=hour,proto3" json:"hour,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Offboarding) Reset() {
 	*x = Offboarding{}
-	mi := &file_emas_config_v1_offboarding_proto_msgTypes[2]
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -116,7 +504,7 @@ func (x *Offboarding) String() string {
 func (*Offboarding) ProtoMessage() {}
 
 func (x *Offboarding) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_offboarding_proto_msgTypes[2]
+	mi := &file_emas_config_v1_offboarding_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -129,17 +517,68 @@ func (x *Offboarding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offboarding.ProtoReflect.Descriptor instead.
 func (*Offboarding) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{2}
+	return file_emas_config_v1_offboarding_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Offboarding) GetTimeZone() string {
+	if x != nil {
+		return x.TimeZone
+	}
+	return ""
+}
+
+func (x *Offboarding) GetHour() uint32 {
+	if x != nil {
+		return x.Hour
+	}
+	return 0
 }
 
 var File_emas_config_v1_offboarding_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_offboarding_proto_rawDesc = "" +
 	"\n" +
-	" emas/config/v1/offboarding.proto\x12\x0eemas.config.v1\"\t\n" +
-	"\aWebhook\"\t\n" +
-	"\aSignals\"\r\n" +
-	"\vOffboardingB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	" emas/config/v1/offboarding.proto\x12\x0eemas.config.v1\x1a\x1egoogle/protobuf/duration.proto\"\xe8\x01\n" +
+	"\aWebhook\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
+	"\x06secret\x18\x03 \x01(\tR\x06secret\x12#\n" +
+	"\rother_secrets\x18\x04 \x03(\tR\fotherSecrets\x12>\n" +
+	"\tsignature\x18\x05 \x01(\v2 .emas.config.v1.WebhookSignatureR\tsignature\x128\n" +
+	"\apayload\x18\x06 \x01(\v2\x1e.emas.config.v1.WebhookPayloadR\apayload\"\xee\x01\n" +
+	"\x10WebhookSignature\x12\x16\n" +
+	"\x06header\x18\x01 \x01(\tR\x06header\x12\x12\n" +
+	"\x04hash\x18\x02 \x01(\tR\x04hash\x12\x1a\n" +
+	"\bencoding\x18\x03 \x01(\tR\bencoding\x12\x16\n" +
+	"\x06signed\x18\x04 \x01(\tR\x06signed\x12\x16\n" +
+	"\x06prefix\x18\x05 \x01(\tR\x06prefix\x12)\n" +
+	"\x10timestamp_header\x18\x06 \x01(\tR\x0ftimestampHeader\x127\n" +
+	"\ttolerance\x18\a \x01(\v2\x19.google.protobuf.DurationR\ttolerance\"\x9e\x03\n" +
+	"\x0eWebhookPayload\x12\x14\n" +
+	"\x05batch\x18\x01 \x01(\tR\x05batch\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x14\n" +
+	"\x05event\x18\x03 \x01(\tR\x05event\x12\x12\n" +
+	"\x04time\x18\x04 \x01(\tR\x04time\x12\x14\n" +
+	"\x05email\x18\x05 \x01(\tR\x05email\x12'\n" +
+	"\x0femployee_number\x18\x06 \x01(\tR\x0eemployeeNumber\x12\x13\n" +
+	"\x05hr_id\x18\a \x01(\tR\x04hrId\x12!\n" +
+	"\feffective_at\x18\b \x01(\tR\veffectiveAt\x128\n" +
+	"\x06leaves\x18\t \x03(\v2 .emas.config.v1.WebhookConditionR\x06leaves\x12:\n" +
+	"\areturns\x18\n" +
+	" \x03(\v2 .emas.config.v1.WebhookConditionR\areturns\x129\n" +
+	"\aonly_if\x18\v \x03(\v2 .emas.config.v1.WebhookConditionR\x06onlyIf\x12\x14\n" +
+	"\x05pings\x18\f \x03(\tR\x05pings\"8\n" +
+	"\x10WebhookCondition\x12\x14\n" +
+	"\x05field\x18\x01 \x01(\tR\x05field\x12\x0e\n" +
+	"\x02is\x18\x02 \x03(\tR\x02is\"\xa7\x01\n" +
+	"\aSignals\x12*\n" +
+	"\x11event_hook_secret\x18\x01 \x01(\tR\x0feventHookSecret\x126\n" +
+	"\x17global_token_revocation\x18\x02 \x01(\bR\x15globalTokenRevocation\x128\n" +
+	"\n" +
+	"graph_poll\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\tgraphPoll\">\n" +
+	"\vOffboarding\x12\x1b\n" +
+	"\ttime_zone\x18\x01 \x01(\tR\btimeZone\x12\x12\n" +
+	"\x04hour\x18\x02 \x01(\rR\x04hourB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_offboarding_proto_rawDescOnce sync.Once
@@ -153,18 +592,29 @@ func file_emas_config_v1_offboarding_proto_rawDescGZIP() []byte {
 	return file_emas_config_v1_offboarding_proto_rawDescData
 }
 
-var file_emas_config_v1_offboarding_proto_msgTypes = make([]protoimpl.MessageInfo, 3)
+var file_emas_config_v1_offboarding_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_emas_config_v1_offboarding_proto_goTypes = []any{
-	(*Webhook)(nil),     // 0: emas.config.v1.Webhook
-	(*Signals)(nil),     // 1: emas.config.v1.Signals
-	(*Offboarding)(nil), // 2: emas.config.v1.Offboarding
+	(*Webhook)(nil),             // 0: emas.config.v1.Webhook
+	(*WebhookSignature)(nil),    // 1: emas.config.v1.WebhookSignature
+	(*WebhookPayload)(nil),      // 2: emas.config.v1.WebhookPayload
+	(*WebhookCondition)(nil),    // 3: emas.config.v1.WebhookCondition
+	(*Signals)(nil),             // 4: emas.config.v1.Signals
+	(*Offboarding)(nil),         // 5: emas.config.v1.Offboarding
+	(*durationpb.Duration)(nil), // 6: google.protobuf.Duration
 }
 var file_emas_config_v1_offboarding_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: emas.config.v1.Webhook.signature:type_name -> emas.config.v1.WebhookSignature
+	2, // 1: emas.config.v1.Webhook.payload:type_name -> emas.config.v1.WebhookPayload
+	6, // 2: emas.config.v1.WebhookSignature.tolerance:type_name -> google.protobuf.Duration
+	3, // 3: emas.config.v1.WebhookPayload.leaves:type_name -> emas.config.v1.WebhookCondition
+	3, // 4: emas.config.v1.WebhookPayload.returns:type_name -> emas.config.v1.WebhookCondition
+	3, // 5: emas.config.v1.WebhookPayload.only_if:type_name -> emas.config.v1.WebhookCondition
+	6, // 6: emas.config.v1.Signals.graph_poll:type_name -> google.protobuf.Duration
+	7, // [7:7] is the sub-list for method output_type
+	7, // [7:7] is the sub-list for method input_type
+	7, // [7:7] is the sub-list for extension type_name
+	7, // [7:7] is the sub-list for extension extendee
+	0, // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_offboarding_proto_init() }
@@ -178,7 +628,7 @@ func file_emas_config_v1_offboarding_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_config_v1_offboarding_proto_rawDesc), len(file_emas_config_v1_offboarding_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   3,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

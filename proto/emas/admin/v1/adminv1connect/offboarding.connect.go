@@ -6,8 +6,11 @@ package adminv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "github.com/emas/emas/proto/emas/admin/v1"
+	context "context"
+	errors "errors"
+	v1 "github.com/emas/emas/proto/emas/admin/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,68 @@ const (
 	OffboardingServiceName = "emas.admin.v1.OffboardingService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// OffboardingServiceOffboardPersonProcedure is the fully-qualified name of the OffboardingService's
+	// OffboardPerson RPC.
+	OffboardingServiceOffboardPersonProcedure = "/emas.admin.v1.OffboardingService/OffboardPerson"
+	// OffboardingServiceOffboardRowsProcedure is the fully-qualified name of the OffboardingService's
+	// OffboardRows RPC.
+	OffboardingServiceOffboardRowsProcedure = "/emas.admin.v1.OffboardingService/OffboardRows"
+	// OffboardingServiceReinstatePersonProcedure is the fully-qualified name of the
+	// OffboardingService's ReinstatePerson RPC.
+	OffboardingServiceReinstatePersonProcedure = "/emas.admin.v1.OffboardingService/ReinstatePerson"
+	// OffboardingServiceRevokeTokensProcedure is the fully-qualified name of the OffboardingService's
+	// RevokeTokens RPC.
+	OffboardingServiceRevokeTokensProcedure = "/emas.admin.v1.OffboardingService/RevokeTokens"
+	// OffboardingServiceListLeaversProcedure is the fully-qualified name of the OffboardingService's
+	// ListLeavers RPC.
+	OffboardingServiceListLeaversProcedure = "/emas.admin.v1.OffboardingService/ListLeavers"
+	// OffboardingServiceWithdrawLeaversProcedure is the fully-qualified name of the
+	// OffboardingService's WithdrawLeavers RPC.
+	OffboardingServiceWithdrawLeaversProcedure = "/emas.admin.v1.OffboardingService/WithdrawLeavers"
+	// OffboardingServiceSetAliasesProcedure is the fully-qualified name of the OffboardingService's
+	// SetAliases RPC.
+	OffboardingServiceSetAliasesProcedure = "/emas.admin.v1.OffboardingService/SetAliases"
+	// OffboardingServiceListReceiptsProcedure is the fully-qualified name of the OffboardingService's
+	// ListReceipts RPC.
+	OffboardingServiceListReceiptsProcedure = "/emas.admin.v1.OffboardingService/ListReceipts"
+	// OffboardingServiceGetReceiptProcedure is the fully-qualified name of the OffboardingService's
+	// GetReceipt RPC.
+	OffboardingServiceGetReceiptProcedure = "/emas.admin.v1.OffboardingService/GetReceipt"
+	// OffboardingServiceGetReceiptKeysProcedure is the fully-qualified name of the OffboardingService's
+	// GetReceiptKeys RPC.
+	OffboardingServiceGetReceiptKeysProcedure = "/emas.admin.v1.OffboardingService/GetReceiptKeys"
+)
+
 // OffboardingServiceClient is a client for the emas.admin.v1.OffboardingService service.
 type OffboardingServiceClient interface {
+	// OffboardPerson ends all of one person's access and refuses them from then on.
+	OffboardPerson(context.Context, *v1.OffboardPersonRequest) (*v1.OffboardPersonResponse, error)
+	// OffboardRows offboards everyone whom the rows of a file fit, or nobody if a row is faulty.
+	OffboardRows(context.Context, *v1.OffboardRowsRequest) (*v1.OffboardRowsResponse, error)
+	// ReinstatePerson lifts every block on a person. No old token works again.
+	ReinstatePerson(context.Context, *v1.ReinstatePersonRequest) (*v1.ReinstatePersonResponse, error)
+	// RevokeTokens ends the tokens and grants of a grant, client, server or role, or of everyone.
+	RevokeTokens(context.Context, *v1.RevokeTokensRequest) (*v1.RevokeTokensResponse, error)
+	// ListLeavers pages through the reports of leavers that stand.
+	ListLeavers(context.Context, *v1.ListLeaversRequest) (*v1.ListLeaversResponse, error)
+	// WithdrawLeavers takes reports back, and lifts the blocks that came of them.
+	WithdrawLeavers(context.Context, *v1.WithdrawLeaversRequest) (*v1.WithdrawLeaversResponse, error)
+	// SetAliases says whom an HR system means by its own ids.
+	SetAliases(context.Context, *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error)
+	// ListReceipts pages through receipts, newest first.
+	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
+	// GetReceipt returns a receipt as it stands, signed.
+	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
+	// GetReceiptKeys returns every public key that has signed a receipt.
+	GetReceiptKeys(context.Context, *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error)
 }
 
 // NewOffboardingServiceClient constructs a client for the emas.admin.v1.OffboardingService service.
@@ -34,15 +97,198 @@ type OffboardingServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewOffboardingServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) OffboardingServiceClient {
-	return &offboardingServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	offboardingServiceMethods := v1.File_emas_admin_v1_offboarding_proto.Services().ByName("OffboardingService").Methods()
+	return &offboardingServiceClient{
+		offboardPerson: connect.NewClient[v1.OffboardPersonRequest, v1.OffboardPersonResponse](
+			httpClient,
+			baseURL+OffboardingServiceOffboardPersonProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("OffboardPerson")),
+			connect.WithClientOptions(opts...),
+		),
+		offboardRows: connect.NewClient[v1.OffboardRowsRequest, v1.OffboardRowsResponse](
+			httpClient,
+			baseURL+OffboardingServiceOffboardRowsProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("OffboardRows")),
+			connect.WithClientOptions(opts...),
+		),
+		reinstatePerson: connect.NewClient[v1.ReinstatePersonRequest, v1.ReinstatePersonResponse](
+			httpClient,
+			baseURL+OffboardingServiceReinstatePersonProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("ReinstatePerson")),
+			connect.WithClientOptions(opts...),
+		),
+		revokeTokens: connect.NewClient[v1.RevokeTokensRequest, v1.RevokeTokensResponse](
+			httpClient,
+			baseURL+OffboardingServiceRevokeTokensProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("RevokeTokens")),
+			connect.WithClientOptions(opts...),
+		),
+		listLeavers: connect.NewClient[v1.ListLeaversRequest, v1.ListLeaversResponse](
+			httpClient,
+			baseURL+OffboardingServiceListLeaversProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("ListLeavers")),
+			connect.WithClientOptions(opts...),
+		),
+		withdrawLeavers: connect.NewClient[v1.WithdrawLeaversRequest, v1.WithdrawLeaversResponse](
+			httpClient,
+			baseURL+OffboardingServiceWithdrawLeaversProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("WithdrawLeavers")),
+			connect.WithClientOptions(opts...),
+		),
+		setAliases: connect.NewClient[v1.SetAliasesRequest, v1.SetAliasesResponse](
+			httpClient,
+			baseURL+OffboardingServiceSetAliasesProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("SetAliases")),
+			connect.WithClientOptions(opts...),
+		),
+		listReceipts: connect.NewClient[v1.ListReceiptsRequest, v1.ListReceiptsResponse](
+			httpClient,
+			baseURL+OffboardingServiceListReceiptsProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("ListReceipts")),
+			connect.WithClientOptions(opts...),
+		),
+		getReceipt: connect.NewClient[v1.GetReceiptRequest, v1.GetReceiptResponse](
+			httpClient,
+			baseURL+OffboardingServiceGetReceiptProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("GetReceipt")),
+			connect.WithClientOptions(opts...),
+		),
+		getReceiptKeys: connect.NewClient[v1.GetReceiptKeysRequest, v1.GetReceiptKeysResponse](
+			httpClient,
+			baseURL+OffboardingServiceGetReceiptKeysProcedure,
+			connect.WithSchema(offboardingServiceMethods.ByName("GetReceiptKeys")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // offboardingServiceClient implements OffboardingServiceClient.
 type offboardingServiceClient struct {
+	offboardPerson  *connect.Client[v1.OffboardPersonRequest, v1.OffboardPersonResponse]
+	offboardRows    *connect.Client[v1.OffboardRowsRequest, v1.OffboardRowsResponse]
+	reinstatePerson *connect.Client[v1.ReinstatePersonRequest, v1.ReinstatePersonResponse]
+	revokeTokens    *connect.Client[v1.RevokeTokensRequest, v1.RevokeTokensResponse]
+	listLeavers     *connect.Client[v1.ListLeaversRequest, v1.ListLeaversResponse]
+	withdrawLeavers *connect.Client[v1.WithdrawLeaversRequest, v1.WithdrawLeaversResponse]
+	setAliases      *connect.Client[v1.SetAliasesRequest, v1.SetAliasesResponse]
+	listReceipts    *connect.Client[v1.ListReceiptsRequest, v1.ListReceiptsResponse]
+	getReceipt      *connect.Client[v1.GetReceiptRequest, v1.GetReceiptResponse]
+	getReceiptKeys  *connect.Client[v1.GetReceiptKeysRequest, v1.GetReceiptKeysResponse]
+}
+
+// OffboardPerson calls emas.admin.v1.OffboardingService.OffboardPerson.
+func (c *offboardingServiceClient) OffboardPerson(ctx context.Context, req *v1.OffboardPersonRequest) (*v1.OffboardPersonResponse, error) {
+	response, err := c.offboardPerson.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// OffboardRows calls emas.admin.v1.OffboardingService.OffboardRows.
+func (c *offboardingServiceClient) OffboardRows(ctx context.Context, req *v1.OffboardRowsRequest) (*v1.OffboardRowsResponse, error) {
+	response, err := c.offboardRows.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ReinstatePerson calls emas.admin.v1.OffboardingService.ReinstatePerson.
+func (c *offboardingServiceClient) ReinstatePerson(ctx context.Context, req *v1.ReinstatePersonRequest) (*v1.ReinstatePersonResponse, error) {
+	response, err := c.reinstatePerson.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RevokeTokens calls emas.admin.v1.OffboardingService.RevokeTokens.
+func (c *offboardingServiceClient) RevokeTokens(ctx context.Context, req *v1.RevokeTokensRequest) (*v1.RevokeTokensResponse, error) {
+	response, err := c.revokeTokens.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListLeavers calls emas.admin.v1.OffboardingService.ListLeavers.
+func (c *offboardingServiceClient) ListLeavers(ctx context.Context, req *v1.ListLeaversRequest) (*v1.ListLeaversResponse, error) {
+	response, err := c.listLeavers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// WithdrawLeavers calls emas.admin.v1.OffboardingService.WithdrawLeavers.
+func (c *offboardingServiceClient) WithdrawLeavers(ctx context.Context, req *v1.WithdrawLeaversRequest) (*v1.WithdrawLeaversResponse, error) {
+	response, err := c.withdrawLeavers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetAliases calls emas.admin.v1.OffboardingService.SetAliases.
+func (c *offboardingServiceClient) SetAliases(ctx context.Context, req *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error) {
+	response, err := c.setAliases.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListReceipts calls emas.admin.v1.OffboardingService.ListReceipts.
+func (c *offboardingServiceClient) ListReceipts(ctx context.Context, req *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
+	response, err := c.listReceipts.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetReceipt calls emas.admin.v1.OffboardingService.GetReceipt.
+func (c *offboardingServiceClient) GetReceipt(ctx context.Context, req *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
+	response, err := c.getReceipt.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetReceiptKeys calls emas.admin.v1.OffboardingService.GetReceiptKeys.
+func (c *offboardingServiceClient) GetReceiptKeys(ctx context.Context, req *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error) {
+	response, err := c.getReceiptKeys.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // OffboardingServiceHandler is an implementation of the emas.admin.v1.OffboardingService service.
 type OffboardingServiceHandler interface {
+	// OffboardPerson ends all of one person's access and refuses them from then on.
+	OffboardPerson(context.Context, *v1.OffboardPersonRequest) (*v1.OffboardPersonResponse, error)
+	// OffboardRows offboards everyone whom the rows of a file fit, or nobody if a row is faulty.
+	OffboardRows(context.Context, *v1.OffboardRowsRequest) (*v1.OffboardRowsResponse, error)
+	// ReinstatePerson lifts every block on a person. No old token works again.
+	ReinstatePerson(context.Context, *v1.ReinstatePersonRequest) (*v1.ReinstatePersonResponse, error)
+	// RevokeTokens ends the tokens and grants of a grant, client, server or role, or of everyone.
+	RevokeTokens(context.Context, *v1.RevokeTokensRequest) (*v1.RevokeTokensResponse, error)
+	// ListLeavers pages through the reports of leavers that stand.
+	ListLeavers(context.Context, *v1.ListLeaversRequest) (*v1.ListLeaversResponse, error)
+	// WithdrawLeavers takes reports back, and lifts the blocks that came of them.
+	WithdrawLeavers(context.Context, *v1.WithdrawLeaversRequest) (*v1.WithdrawLeaversResponse, error)
+	// SetAliases says whom an HR system means by its own ids.
+	SetAliases(context.Context, *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error)
+	// ListReceipts pages through receipts, newest first.
+	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
+	// GetReceipt returns a receipt as it stands, signed.
+	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
+	// GetReceiptKeys returns every public key that has signed a receipt.
+	GetReceiptKeys(context.Context, *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error)
 }
 
 // NewOffboardingServiceHandler builds an HTTP handler from the service implementation. It returns
@@ -51,8 +297,89 @@ type OffboardingServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewOffboardingServiceHandler(svc OffboardingServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	offboardingServiceMethods := v1.File_emas_admin_v1_offboarding_proto.Services().ByName("OffboardingService").Methods()
+	offboardingServiceOffboardPersonHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceOffboardPersonProcedure,
+		svc.OffboardPerson,
+		connect.WithSchema(offboardingServiceMethods.ByName("OffboardPerson")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceOffboardRowsHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceOffboardRowsProcedure,
+		svc.OffboardRows,
+		connect.WithSchema(offboardingServiceMethods.ByName("OffboardRows")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceReinstatePersonHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceReinstatePersonProcedure,
+		svc.ReinstatePerson,
+		connect.WithSchema(offboardingServiceMethods.ByName("ReinstatePerson")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceRevokeTokensHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceRevokeTokensProcedure,
+		svc.RevokeTokens,
+		connect.WithSchema(offboardingServiceMethods.ByName("RevokeTokens")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceListLeaversHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceListLeaversProcedure,
+		svc.ListLeavers,
+		connect.WithSchema(offboardingServiceMethods.ByName("ListLeavers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceWithdrawLeaversHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceWithdrawLeaversProcedure,
+		svc.WithdrawLeavers,
+		connect.WithSchema(offboardingServiceMethods.ByName("WithdrawLeavers")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceSetAliasesHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceSetAliasesProcedure,
+		svc.SetAliases,
+		connect.WithSchema(offboardingServiceMethods.ByName("SetAliases")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceListReceiptsHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceListReceiptsProcedure,
+		svc.ListReceipts,
+		connect.WithSchema(offboardingServiceMethods.ByName("ListReceipts")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceGetReceiptHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceGetReceiptProcedure,
+		svc.GetReceipt,
+		connect.WithSchema(offboardingServiceMethods.ByName("GetReceipt")),
+		connect.WithHandlerOptions(opts...),
+	)
+	offboardingServiceGetReceiptKeysHandler := connect.NewUnaryHandlerSimple(
+		OffboardingServiceGetReceiptKeysProcedure,
+		svc.GetReceiptKeys,
+		connect.WithSchema(offboardingServiceMethods.ByName("GetReceiptKeys")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.admin.v1.OffboardingService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case OffboardingServiceOffboardPersonProcedure:
+			offboardingServiceOffboardPersonHandler.ServeHTTP(w, r)
+		case OffboardingServiceOffboardRowsProcedure:
+			offboardingServiceOffboardRowsHandler.ServeHTTP(w, r)
+		case OffboardingServiceReinstatePersonProcedure:
+			offboardingServiceReinstatePersonHandler.ServeHTTP(w, r)
+		case OffboardingServiceRevokeTokensProcedure:
+			offboardingServiceRevokeTokensHandler.ServeHTTP(w, r)
+		case OffboardingServiceListLeaversProcedure:
+			offboardingServiceListLeaversHandler.ServeHTTP(w, r)
+		case OffboardingServiceWithdrawLeaversProcedure:
+			offboardingServiceWithdrawLeaversHandler.ServeHTTP(w, r)
+		case OffboardingServiceSetAliasesProcedure:
+			offboardingServiceSetAliasesHandler.ServeHTTP(w, r)
+		case OffboardingServiceListReceiptsProcedure:
+			offboardingServiceListReceiptsHandler.ServeHTTP(w, r)
+		case OffboardingServiceGetReceiptProcedure:
+			offboardingServiceGetReceiptHandler.ServeHTTP(w, r)
+		case OffboardingServiceGetReceiptKeysProcedure:
+			offboardingServiceGetReceiptKeysHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +388,43 @@ func NewOffboardingServiceHandler(svc OffboardingServiceHandler, opts ...connect
 
 // UnimplementedOffboardingServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedOffboardingServiceHandler struct{}
+
+func (UnimplementedOffboardingServiceHandler) OffboardPerson(context.Context, *v1.OffboardPersonRequest) (*v1.OffboardPersonResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.OffboardPerson is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) OffboardRows(context.Context, *v1.OffboardRowsRequest) (*v1.OffboardRowsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.OffboardRows is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) ReinstatePerson(context.Context, *v1.ReinstatePersonRequest) (*v1.ReinstatePersonResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.ReinstatePerson is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) RevokeTokens(context.Context, *v1.RevokeTokensRequest) (*v1.RevokeTokensResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.RevokeTokens is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) ListLeavers(context.Context, *v1.ListLeaversRequest) (*v1.ListLeaversResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.ListLeavers is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) WithdrawLeavers(context.Context, *v1.WithdrawLeaversRequest) (*v1.WithdrawLeaversResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.WithdrawLeavers is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) SetAliases(context.Context, *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.SetAliases is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.ListReceipts is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.GetReceipt is not implemented"))
+}
+
+func (UnimplementedOffboardingServiceHandler) GetReceiptKeys(context.Context, *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.OffboardingService.GetReceiptKeys is not implemented"))
+}
