@@ -66,6 +66,7 @@ func (p *IdP) routes() http.Handler {
 		for _, alias := range []string{"common", "organizations", "sample.onmicrosoft.com"} {
 			publish("/"+alias+"/v2.0", entraPaths(alias))
 		}
+		mux.Handle("GET /v1.0/users/delta", p.serve(Graph, p.serveUserDelta))
 		mux.Handle("GET /v1.0/users/{id}", p.serve(Graph, p.graph(serveGraphUser)))
 		mux.Handle("GET /v1.0/users/{id}/transitiveMemberOf", p.serve(Graph, p.graph(p.serveMemberOf)))
 		mux.Handle("POST /v1.0/users/{id}/getMemberGroups", p.serve(Graph, p.graph(serveMemberGroups)))

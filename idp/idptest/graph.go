@@ -11,17 +11,25 @@ import (
 // graph checks the token of a Microsoft Graph request, and finds its user.
 func (p *IdP) graph(handler func(http.ResponseWriter, *http.Request, *account)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		switch t, a := p.bearer(r), p.account(r.PathValue("id")); {
-		case t == nil:
-			writeGraphError(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
-		case !t.readsUser:
-			writeGraphError(w, http.StatusForbidden, "Authorization_RequestDenied")
+		switch a := p.account(r.PathValue("id")); {
+		case !p.mayReadUsers(w, r):
 		case a == nil || a.status == deleted:
 			writeGraphError(w, http.StatusNotFound, "Request_ResourceNotFound")
 		default:
 			handler(w, r, a)
 		}
 	}
+}
+
+// mayReadUsers answers the request itself if its token does not allow that.
+func (p *IdP) mayReadUsers(w http.ResponseWriter, r *http.Request) bool {
+	t := p.bearer(r)
+	if t == nil {
+		writeGraphError(w, http.StatusUnauthorized, "InvalidAuthenticationToken")
+	} else if !t.readsUser {
+		writeGraphError(w, http.StatusForbidden, "Authorization_RequestDenied")
+	}
+	return t != nil && t.readsUser
 }
 
 func writeGraphError(w http.ResponseWriter, status int, code string) {
