@@ -29,7 +29,7 @@ func (c *cli) usersCommand() *cobra.Command {
 			Example: "  emas users show dana@acme.example",
 			RunE:    c.admin(c.showUser),
 		},
-		c.revokeUserCommand(),
+		c.revokeUserCommand(), c.offboardCommand(), c.reinstateCommand(),
 	)
 }
 
@@ -45,12 +45,12 @@ func (c *cli) listUsers(ctx context.Context, api *adminclient.Client, args []str
 	}
 	return c.show(all, func() {
 		if len(all.People) == 0 {
-			note("Nobody. People appear here when they first sign in.")
+			note("Nobody. People appear here when they first sign in, or are provisioned.")
 			return
 		}
-		rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED"}}
+		rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED", "BLOCKED BY"}}
 		for _, p := range all.People {
-			rows = append(rows, []string{p.Email, p.Name, p.Idp, p.Id, when(p.Confirmed)})
+			rows = append(rows, []string{p.Email, p.Name, p.Idp, p.Id, when(p.Confirmed), blocks(p)})
 		}
 		table(rows)
 	})
@@ -66,38 +66,39 @@ func (c *cli) showUser(ctx context.Context, api *adminclient.Client, args []stri
 		facts(
 			[]string{"Email", p.Email}, []string{"Name", p.Name}, []string{"Employee number", p.EmployeeNumber},
 			[]string{"Id", p.Id}, []string{"Provider", p.Idp}, []string{"Subject", p.Subject},
+			[]string{"Blocked by", blocks(p)},
 			[]string{"Last confirmed", when(p.Confirmed)}, []string{"Last revoked", when(p.Revoked)},
 			[]string{"Groups", list(found.Groups)}, []string{"Groups unknown", found.GroupsUnknown}, []string{"App roles", list(found.AppRoles)},
 			[]string{"Roles", cmp.Or(list(found.Roles), "none")}, []string{"Live grants", fmt.Sprint(len(found.Grants))},
 		)
-		if len(found.Grants) == 0 {
-			return
+		if len(found.Grants) > 0 {
+			say("")
+			printGrants(found.Grants)
 		}
-		rows := [][]string{{}, {"SERVER", "CLIENT", "SCOPES", "LAST USED", "ID"}}
-		for _, g := range found.Grants {
-			rows = append(rows, []string{g.Resource, g.ClientId, list(g.Scopes), when(g.Used), g.Id})
-		}
-		table(rows)
 	})
 }
 
+func blocks(p *adminv1.Person) string {
+	var each []string
+	for _, b := range p.Blocks {
+		each = append(each, b.Source+" since "+when(b.Since))
+	}
+	return list(each)
+}
+
 func (c *cli) revokeUserCommand() *cobra.Command {
-	request := &adminv1.RevokePersonRequest{}
 	cmd := &cobra.Command{
 		Use: "revoke USER", Short: "End all of a person's tokens, grants and browser sessions", Args: takes(1, 1),
 		Long:    "End all of a person's tokens, grants and browser sessions. They may sign in again.\n" + aboutUser,
 		Example: `  emas users revoke dana@acme.example --reason "laptop stolen"`,
-		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, args []string) error {
-			request.User = args[0]
-			revoked, err := api.RevokePerson(ctx, request)
-			if err != nil {
-				return err
-			}
-			return c.show(revoked, func() {
-				say(fmt.Sprintf("Revoked %s (%s). They can sign in again.", revoked.Person.Email, revoked.Person.Id))
-			})
-		}),
 	}
-	cmd.Flags().StringVar(&request.Reason, "reason", "", "why, for the audit log")
+	r := c.revocation(cmd)
+	cmd.RunE = c.admin(func(ctx context.Context, api *adminclient.Client, args []string) error {
+		done, err := api.RevokePerson(ctx, &adminv1.RevokePersonRequest{User: args[0], Reason: r.reason})
+		if err != nil {
+			return err
+		}
+		return r.finish(ctx, api, done, &done.Receipt)
+	})
 	return cmd
 }
