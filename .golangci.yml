@@ -18,6 +18,9 @@ linters:
     - usestdlibvars
     - usetesting
   settings:
+    errcheck:
+      exclude-functions:
+        - (*github.com/emas/emas/internal/emastest.Flow).Open # a page can serve as an error
     revive:
       rules:
         - name: context-as-argument
@@ -29,6 +32,7 @@ linters:
         - name: receiver-naming
         - name: unused-parameter
         - name: var-naming
+          arguments: [[ID]] # or it would want IDP for IdP
   exclusions:
     generated: strict
     presets: [std-error-handling]

@@ -155,7 +155,11 @@ func clip(s string, size int) string {
 	return strings.ToValidUTF8(s[:size], "") + "…"
 }
 
-func countdown(t time.Time) string { return fmt.Sprintf("%016x", math.MaxInt64-t.UnixMicro()) }
+const countdownWidth = 16
+
+func countdown(t time.Time) string {
+	return fmt.Sprintf("%0*x", countdownWidth, math.MaxInt64-t.UnixMicro())
+}
 
 // Get returns a stored event by its reference id, or [store.ErrNotFound].
 func (l *Log) Get(ctx context.Context, ref string) (*Event, error) {
@@ -189,7 +193,7 @@ func (l *Log) List(ctx context.Context, f Filter, cursor string, size int) ([]*E
 	var refs []string
 	for _, m := range members {
 		cursor = m[len(prefix):]
-		refs = append(refs, cursor[len(countdown(time.Time{})):])
+		refs = append(refs, cursor[countdownWidth:])
 	}
 	if len(members) < size {
 		cursor = ""

@@ -3,6 +3,7 @@ package need
 import (
 	"net"
 	"os/exec"
+	"slices"
 	"testing"
 )
 
@@ -19,7 +20,7 @@ func Redis(t testing.TB, args ...string) *RedisServer {
 	t.Helper()
 	r := &RedisServer{Addr: Addr(t), t: t}
 	host, port, _ := net.SplitHostPort(r.Addr)
-	r.args = append(args, "--bind", host, "--port", port, "--dir", t.TempDir(), "--save", "")
+	r.args = slices.Concat(args, []string{"--bind", host, "--port", port, "--dir", t.TempDir(), "--save", ""})
 	r.Start()
 	return r
 }

@@ -38,10 +38,9 @@ type floor struct {
 	Revision uint64            `json:"revision"`
 }
 
-const (
-	records  store.Table[record] = "registry"
-	recordID                     = "current"
-)
+const records store.Table[record] = "registry"
+
+const recordID = "current"
 
 // A State is the registry at one revision. It is never changed.
 type State struct {
