@@ -30,6 +30,8 @@ type authorization struct {
 	accepted fosite.AuthorizeRequester
 	request  grant.Request
 	maxAge   *time.Duration
+	// userCode is set if the request comes from a device, which has no redirect.
+	userCode string
 }
 
 const maxKeptSize = 6 << 10
@@ -45,6 +47,10 @@ func (s *Server) authorize(v *visit) error {
 	if err != nil {
 		return err
 	}
+	return s.start(v, form)
+}
+
+func (s *Server) start(v *visit, form url.Values) error {
 	if err := s.validate(v, form); err != nil {
 		return err
 	}
@@ -84,9 +90,12 @@ func (s *Server) validateQuery(v *visit, query string) error {
 
 // validate checks all that can be checked before the person signs in.
 func (s *Server) validate(v *visit, form url.Values) (err error) {
+	if form.Has("user_code") {
+		return s.validateDevice(v, form)
+	}
 	a := &authorization{form: only(form,
 		"client_id", "redirect_uri", "response_type", "response_mode", "state", "scope", "resource",
-		"code_challenge", "code_challenge_method", "prompt", "max_age", "acr_values", "login_hint", "idp")}
+		"code_challenge", "code_challenge_method", "prompt", "max_age", "acr_values", "login_hint", "idp", "nonce", "dpop_jkt")}
 	v.authorization = a
 	if len(a.form.Encode()) > maxKeptSize {
 		return refusal.InvalidRequest.Say("The request's parameters, such as its state, are over the limit of 6 KiB.")
@@ -126,10 +135,14 @@ func (s *Server) validate(v *visit, form url.Values) (err error) {
 		a.maxAge = new(time.Duration(seconds) * time.Second)
 	}
 	a.request = grant.Request{State: v.state, Client: client.Client}
-	if a.request.Server, err = v.server(form["resource"], v.state.Policy.Server(client.Doc.DefaultServer)); err != nil {
+	if a.request.Scopes, err = v.scopes(form); err != nil {
 		return err
 	}
-	a.request.Scopes, err = v.scopes(form)
+	if client.MayUse(policy.TokenExchange) && !form.Has("resource") && slices.Contains(v.event.Asked, "openid") {
+		a.request.Server, a.request.Scopes = v.state.Policy.Identity, v.event.Asked
+		return nil
+	}
+	a.request.Server, err = v.ownServer(form["resource"], client.Client)
 	return err
 }
 

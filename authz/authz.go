@@ -16,11 +16,13 @@ import (
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/token"
+	"github.com/emas/emas/internal/trust"
 	"github.com/emas/emas/metadata"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
@@ -34,6 +36,7 @@ type Services struct {
 	Clients   *clients.Service
 	Grants    *grant.Service
 	Audit     *audit.Log
+	Trust     *trust.Verifier
 }
 
 // A Server is the endpoints of one issuer.
@@ -43,8 +46,9 @@ type Server struct {
 	cookiePrefix string
 	oauth        *fosite.Fosite
 	verifier     *token.Verifier
+	proofs       dpop.Checker // at userinfo
 
-	signInBytes, allSignInBytes, revocations *limit.Keyed
+	signInBytes, allSignInBytes, revocations, codeGuesses, polls *limit.Keyed
 }
 
 // New returns the endpoints.
@@ -60,22 +64,27 @@ func New(services Services) *Server {
 		Services: services, issuer: issuer, cookiePrefix: cookiePrefix,
 		oauth: newFosite(), verifier: token.NewVerifier(issuer),
 		signInBytes: limit.New(16<<10, 2<<20), allSignInBytes: limit.New(128<<10, 16<<20),
-		revocations: limit.New(1, 1000),
+		revocations: limit.New(1, 1000), codeGuesses: limit.New(0.1, 30), polls: limit.New(1.25/pollInterval.Seconds(), 2),
 	}
 }
 
 // Register adds the endpoints to a mux that is served at the issuer's URL.
 func (s *Server) Register(mux *http.ServeMux) {
 	mux.Handle(metadata.ServerPath, s.Metadata())
+	mux.Handle(metadata.OpenIDPath, s.Metadata())
 	mux.Handle(metadata.JWKSPath, s.api(http.MethodGet, s.jwks))
 	mux.Handle("/clients/{file}", s.api(http.MethodGet, s.hostedClient))
 	mux.Handle(metadata.TokenPath, s.api(http.MethodPost, s.token))
 	mux.Handle(metadata.RevokePath, s.api(http.MethodPost, s.revoke))
 	mux.Handle(metadata.IntrospectPath, s.api(http.MethodPost, s.introspect))
+	mux.Handle(metadata.DevicePath, s.api(http.MethodPost, s.startDevice))
+	mux.Handle(metadata.UserinfoPath, s.api(http.MethodGet, s.userinfo))
+	mux.Handle("POST "+metadata.UserinfoPath, s.api(http.MethodPost, s.userinfo))
 	mux.Handle("/register", s.api(http.MethodPost, register))
 
 	mux.Handle("GET "+metadata.AuthorizePath, s.page(s.authorize))
 	mux.Handle("POST "+metadata.AuthorizePath, s.page(s.authorize))
+	mux.Handle("GET "+devicePagePath, s.page(s.devicePage))
 	mux.Handle("GET /idp/{name}/callback", s.page(s.callback))
 	mux.Handle("GET "+directory.TrialPath+"{id}", s.page(s.startTrial))
 	mux.Handle("GET "+consentPath, s.page(s.resume))

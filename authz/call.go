@@ -87,6 +87,12 @@ func (s *Server) api(method string, endpoint func(*call) error) http.Handler {
 		case refusal.InvalidClient:
 			status = http.StatusUnauthorized
 			w.Header().Set("WWW-Authenticate", `Basic realm="emas"`)
+		case refusal.InvalidToken:
+			status = http.StatusUnauthorized
+			w.Header().Set("WWW-Authenticate", `Bearer error="invalid_token"`)
+		case refusal.AuthorizationPending, refusal.SlowDown: // a wait, with nothing to audit
+			writeJSON(w, status, &errorResponse{Error: refused.Code, Description: refused.Public})
+			return
 		case refusal.Unavailable:
 			status = http.StatusServiceUnavailable
 			w.Header().Set("Retry-After", "5")
@@ -170,6 +176,15 @@ func (c *call) scopes(form url.Values) ([]string, error) {
 		return nil, refusal.InvalidScope.Say("The request is over the limit of 200 scopes.")
 	}
 	return policy.WithoutOIDC(c.event.Asked), nil
+}
+
+// ownServer is server, for a new access token.
+func (c *call) ownServer(resources []string, client *policy.Client) (*policy.Server, error) {
+	server, err := c.server(resources, c.state.Policy.Server(client.Doc.DefaultServer))
+	if err == nil && (server.External != nil || server == c.state.Policy.Identity) {
+		return nil, refusal.InvalidTarget.Say("emas issues no access tokens for this resource.")
+	}
+	return server, err
 }
 
 // server returns the one server that the resources name or, if there are none,

@@ -90,7 +90,7 @@ func (s *Server) proceed(v *visit, session *directory.Session, demanded bool) er
 	case !client.AllScopes || len(decision.Scopes) == 0 || !a.satisfiedBy(session.SignIn.Authentication, ticketLifetime):
 		return grant.ErrUnmet.Because(session.SignIn.Authentication.String())
 	}
-	if client.Doc.SkipConsent && !client.Public {
+	if client.Doc.SkipConsent && !client.Public && a.userCode == "" {
 		return s.approve(v, session, decision)
 	}
 	if a.prompts("none") {
@@ -100,7 +100,7 @@ func (s *Server) proceed(v *visit, session *directory.Session, demanded bool) er
 	if err != nil {
 		return err
 	}
-	return s.showConsent(v, decision, newTicket(v, session, demanded, decision.Scopes), remembered && !a.prompts("consent"))
+	return s.showConsent(v, decision, newTicket(v, session, demanded, decision.Scopes), remembered && !a.prompts("consent") && a.userCode == "")
 }
 
 var sameOrigin = http.NewCrossOriginProtection()
@@ -119,6 +119,9 @@ func (s *Server) answer(v *visit) error {
 		return err
 	}
 	if form.Get("decision") != "allow" {
+		if v.authorization.userCode != "" {
+			return s.answerDevice(v, nil)
+		}
 		return v.toClient(refusal.AccessDenied.Say("The person declined."))
 	}
 	decision, _, err := s.decide(v, session)
@@ -135,6 +138,10 @@ func (s *Server) answer(v *visit) error {
 func (s *Server) approve(v *visit, session *directory.Session, decision *grant.Decision) error {
 	a := v.authorization
 	g := s.Grants.New(&a.request, decision, session.SignIn)
+	if a.userCode != "" {
+		return s.answerDevice(v, g)
+	}
+	g.Nonce, g.Key = a.form.Get("nonce"), a.form.Get("dpop_jkt")
 	ctx := context.WithValue(v.ctx, approvalKey{}, &approval{g, g.Code(v.state)})
 	response, err := s.oauth.NewAuthorizeResponse(ctx, a.accepted, noSession{})
 	if err != nil {

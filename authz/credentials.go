@@ -5,10 +5,14 @@ import (
 	"strings"
 
 	"github.com/emas/emas/internal/clients"
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
 )
 
-const jwtAssertion = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+const (
+	jwtAssertion    = "urn:ietf:params:oauth:client-assertion-type:jwt-bearer"
+	spiffeAssertion = "urn:ietf:params:oauth:client-assertion-type:jwt-spiffe"
+)
 
 var errTwoClients = refusal.InvalidRequest.Say("The request authenticates the client in more than one way.")
 
@@ -31,7 +35,7 @@ func (c *call) credentials(form url.Values) (clients.Credentials, error) {
 	case creds.Assertion == "":
 	case creds.Secret != "":
 		return creds, errTwoClients
-	case form.Get("client_assertion_type") != jwtAssertion:
+	case form.Get("client_assertion_type") != jwtAssertion && form.Get("client_assertion_type") != spiffeAssertion:
 		return creds, refusal.InvalidRequest.Say("The client_assertion_type must be " + jwtAssertion + ".")
 	}
 	return creds, nil
@@ -64,13 +68,33 @@ func (s *Server) authenticate(c *call, creds clients.Credentials) (*fositeClient
 	return &fositeClient{client: client, proven: proven}, nil
 }
 
-// clientForm reads a client's POST and authenticates it.
-func (s *Server) clientForm(c *call) (url.Values, *fositeClient, error) {
+// authenticateServer returns the MCP server that is calling, or nil if the
+// credentials do not claim to be a server's.
+func (c *call) authenticateServer(creds clients.Credentials) (*policy.Server, error) {
+	if !strings.HasPrefix(creds.ID, policy.ServerIDPrefix) {
+		return nil, nil
+	}
+	server := c.state.AuthenticateServer(creds.ID, creds.Secret)
+	if server == nil {
+		return nil, clients.ErrAuthentication.Because("the credential is not that of a server in policy")
+	}
+	c.event.Actor = creds.ID
+	return server, nil
+}
+
+// credentialForm reads a POST and what it says about its sender.
+func (c *call) credentialForm() (url.Values, clients.Credentials, error) {
 	form, err := c.form()
 	if err != nil {
-		return nil, nil, err
+		return nil, clients.Credentials{}, err
 	}
 	creds, err := c.credentials(form)
+	return form, creds, err
+}
+
+// clientForm reads a client's POST and authenticates it.
+func (s *Server) clientForm(c *call) (url.Values, *fositeClient, error) {
+	form, creds, err := c.credentialForm()
 	if err != nil {
 		return nil, nil, err
 	}

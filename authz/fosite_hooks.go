@@ -86,11 +86,7 @@ func (hooks) GetRefreshTokenSession(ctx context.Context, _ string, _ fosite.Sess
 
 // RevokeRefreshToken is fosite's answer to a replay. Ending the grant ends its access tokens too.
 func (hooks) RevokeRefreshToken(ctx context.Context, _ string) error {
-	x := exchangeFrom(ctx)
-	if x.presented.IsCode() {
-		return x.end("its code was used twice")
-	}
-	return x.end("a refresh token was used again after the grace window")
+	return exchangeFrom(ctx).endForReplay()
 }
 
 func (hooks) GenerateAccessToken(ctx context.Context, _ fosite.Requester) (token, signature string, err error) {
@@ -107,8 +103,7 @@ func (h hooks) InvalidateAuthorizeCodeSession(ctx context.Context, _ string) err
 }
 
 func (hooks) RotateRefreshToken(ctx context.Context, _, _ string) error {
-	x := exchangeFrom(ctx)
-	return x.Grants.Rotate(x.tx, x.presented, x.access)
+	return exchangeFrom(ctx).rotate()
 }
 
 // grant.Service.Present has already checked the MAC and the expiry.

@@ -1,12 +1,11 @@
 package authz
 
 import (
+	"errors"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/emas/emas/internal/clients"
-	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/token"
 )
 
@@ -19,11 +18,7 @@ type introspection struct {
 // introspect is RFC 7662, for access tokens. Only a token's own server or
 // confidential client learns anything; to anyone else it is inactive.
 func (s *Server) introspect(c *call) error {
-	form, err := c.form()
-	if err != nil {
-		return err
-	}
-	creds, err := c.credentials(form)
+	form, creds, err := c.credentialForm()
 	if err != nil {
 		return err
 	}
@@ -35,22 +30,28 @@ func (s *Server) introspect(c *call) error {
 		return errNoToken
 	}
 	var answer introspection
-	claims, err := s.verifier.Verify(form.Get("token"), c.state.Keys.Public, time.Now())
-	if err == nil && concerns(claims) && !s.Registry.Journal.Revoked.Revoked(claims) {
-		answer = introspection{true, "Bearer", claims}
+	if claims, err := s.live(c, form.Get("token")); err == nil && concerns(claims) {
+		answer = introspection{true, claims.Type(), claims}
 	}
 	writeJSON(c.w, http.StatusOK, &answer)
 	return nil
 }
 
+var errRevoked = errors.New("the token has been revoked")
+
+// live returns the claims of an access token that is ours, unexpired and not revoked.
+func (s *Server) live(c *call, raw string) (*token.Claims, error) {
+	claims, err := s.verifier.Verify(raw, c.state.Keys.Public, time.Now())
+	if err == nil && s.Registry.Journal.Revoked.Revoked(claims) {
+		return nil, errRevoked
+	}
+	return claims, err
+}
+
 // inspector authenticates the caller and says which tokens are its concern.
 func (s *Server) inspector(c *call, creds clients.Credentials) (func(*token.Claims) bool, error) {
-	if strings.HasPrefix(creds.ID, policy.ServerIDPrefix) {
-		server := c.state.AuthenticateServer(creds.ID, creds.Secret)
-		if server == nil {
-			return nil, clients.ErrAuthentication.Because("the credential is not that of a server in policy")
-		}
-		return func(t *token.Claims) bool { return t.Audience == server.Resource }, nil
+	if server, err := c.authenticateServer(creds); server != nil || err != nil {
+		return func(t *token.Claims) bool { return t.Audience == server.Resource }, err
 	}
 	client, err := s.authenticate(c, creds)
 	if err != nil {

@@ -90,7 +90,7 @@ type view struct {
 	RedirectHost                         string
 	Loopback, Remembered                 bool
 	Scopes, Withheld                     []*policyv1.Scope
-	Ticket                               string
+	Ticket, UserCode                     string
 
 	Message, Ref, Contact, ContactURL, UnlistedClient string
 	Temporary                                         bool
@@ -158,7 +158,9 @@ func (s *Server) showConsent(v *visit, d *grant.Decision, ticket string, remembe
 	a := v.authorization
 	page, server := s.view(v, "Allow access?"), a.request.Server
 	page.Ticket, page.Remembered = ticket, remembered
-	page.RedirectHost, page.Loopback = uri.Host(a.client.redirect), uri.IsLoopbackRedirect(a.client.redirect)
+	if page.UserCode = a.userCode; a.userCode == "" {
+		page.RedirectHost, page.Loopback = uri.Host(a.client.redirect), uri.IsLoopbackRedirect(a.client.redirect)
+	}
 	given := server.Expand(d.Scopes)
 	for _, scope := range server.Scopes {
 		if slices.Contains(given, scope.Name) {
@@ -176,7 +178,7 @@ func (s *Server) refuse(v *visit, refused *refusal.Error) {
 	ref := s.Audit.Refuse(v.ctx, v.event, refused)
 	var returnURL string
 	a := v.authorization
-	if a != nil && a.client != nil {
+	if a != nil && a.client != nil && a.userCode == "" {
 		returnURL = s.redirect(a, url.Values{"error": {string(refused.Code)}, "error_description": {describe(refused, ref)}})
 		if v.returnErrors || a.prompts("none") {
 			v.goTo(returnURL)

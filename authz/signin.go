@@ -93,8 +93,8 @@ func (s *Server) signIn(v *visit, known *directory.Person, demand idp.Demand) er
 func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, t *trip) error {
 	id, attempt := rand.Text(), idp.NewAttempt()
 	t.Provider, t.Attempt = provider.Name(), v.state.Keys.Seal("trip "+id, []byte(attempt.Nonce+" "+attempt.Verifier))
-	if !s.signInBytes.Allow(v.event.Address, t.size()) || !s.allSignInBytes.Allow("", t.size()) {
-		return refusal.Unavailable.Say("Too many sign-ins have been started and not finished. Try again shortly.")
+	if err := s.chargeSignIn(v.call, t.size()); err != nil {
+		return err
 	}
 	destination, err := provider.AuthURL(v.ctx, id, attempt, demand)
 	if err != nil {
@@ -106,6 +106,14 @@ func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, 
 	}
 	s.setCookie(v, tripName(id), v.state.Keys.MAC("trip", id), tripLifetime)
 	v.goTo(destination)
+	return nil
+}
+
+// chargeSignIn caps the bytes that strangers can leave in the store.
+func (s *Server) chargeSignIn(c *call, size int) error {
+	if !s.signInBytes.Allow(c.event.Address, size) || !s.allSignInBytes.Allow("", size) {
+		return refusal.Unavailable.Say("Too many sign-ins have been started and not finished. Try again shortly.")
+	}
 	return nil
 }
 

@@ -6,75 +6,96 @@ import (
 	"net/http"
 	"net/url"
 
-	"github.com/emas/emas/internal/directory"
+	"github.com/go-jose/go-jose/v4/jwt"
+
+	"github.com/emas/emas/internal/assertion"
+	"github.com/emas/emas/internal/clients"
+	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/trust"
+	"github.com/emas/emas/metadata"
 )
 
 type tokenResponse struct {
-	AccessToken  string `json:"access_token"`
-	TokenType    string `json:"token_type"`
-	ExpiresIn    int64  `json:"expires_in"`
-	Scope        string `json:"scope,omitzero"`
-	RefreshToken string `json:"refresh_token,omitzero"`
+	AccessToken     string `json:"access_token"`
+	IssuedTokenType string `json:"issued_token_type,omitzero"`
+	TokenType       string `json:"token_type"`
+	ExpiresIn       int64  `json:"expires_in"`
+	Scope           string `json:"scope"`
+	RefreshToken    string `json:"refresh_token,omitzero"`
+	IDToken         string `json:"id_token,omitzero"`
 }
 
-// An exchange is one attempt at a token request, in one transaction.
+// An exchange is one request to the token endpoint.
 type exchange struct {
 	*Server
 	*call
-	tx     *store.Tx
 	form   url.Values
-	client *fositeClient
+	client *fositeClient  // who is asking,
+	caller *policy.Server // unless it is an MCP server
+	proof  *dpop.Proof
+	idJAG  *trust.IDJAG
+	// detour is a call to the identity provider to make before another attempt.
+	detour   func(context.Context) error
+	detoured bool
 
+	// These belong to one attempt.
+	tx        *store.Tx
 	presented grant.Presented
 	access    *grant.Access
-	// due is the session to check with the identity provider before another attempt.
-	due       *directory.Session
-	rechecked bool
 }
 
-// A grantType turns a token request into a request for access.
+// A grantType is one way to ask for a token.
 type grantType struct {
 	policyName string
-	// read loads what the request presents, before fosite looks at it.
-	read func(*exchange) error
-	// request says what is asked for, once fosite has accepted it.
-	request func(*exchange, *grant.Request) error
+	// prepare, if set, does what needs the network, before any transaction.
+	prepare func(*exchange) error
+	// run makes one attempt. It ends in issue.
+	run func(*exchange) (*tokenResponse, error)
 }
 
 var grantTypes = map[string]grantType{
-	"authorization_code": {policy.AuthorizationCode, (*exchange).readCode, (*exchange).fromGrant},
-	"refresh_token":      {policy.RefreshToken, (*exchange).readRefreshToken, (*exchange).fromGrant},
-	"client_credentials": {policy.ClientCredentials, (*exchange).requireProof, (*exchange).forItself},
+	"authorization_code":        {policy.AuthorizationCode, nil, (*exchange).redeemCode},
+	"refresh_token":             {policy.RefreshToken, nil, (*exchange).refresh},
+	"client_credentials":        {policy.ClientCredentials, nil, (*exchange).clientCredentials},
+	metadata.JWTBearerGrant:     {policy.IDJAG, (*exchange).verifyIDJAG, (*exchange).acceptIDJAG},
+	metadata.TokenExchangeGrant: {policy.TokenExchange, nil, (*exchange).exchangeToken},
+	metadata.DeviceCodeGrant:    {policy.DeviceCode, nil, (*exchange).pollDevice},
 }
 
-var errRecheckDue = errors.New("the person must be checked with their identity provider")
+var (
+	errDetour    = errors.New("the identity provider must be asked first")
+	errGrantType = refusal.UnauthorizedClient.Say("This client may not use this grant_type.").
+			Because("it is not in the grant_types of the client's entry in policy, or of its document")
+)
 
 func (s *Server) token(c *call) error {
-	form, client, err := s.clientForm(c)
+	form, creds, err := c.credentialForm()
 	if err != nil {
 		return err
 	}
-	name := form.Get("grant_type")
-	kind, ok := grantTypes[name]
-	switch {
-	case name == "":
-		return refusal.InvalidRequest.Say("The request has no grant_type.")
-	case !ok:
-		return refusal.UnsupportedGrantType.Say("The grant_type is not supported.")
+	x := &exchange{Server: s, call: c, form: form}
+	kind, err := x.admit(creds)
+	if err != nil {
+		return err
 	}
-	if c.event.GrantType = kind.policyName; !client.client.MayUse(kind.policyName) {
-		return refusal.UnauthorizedClient.Say("This client may not use this grant_type.").
-			Because("it is not in the grant_types of the client's entry in policy, or of its document")
+	if len(c.r.Header[dpop.Header]) > 0 {
+		if x.proof, err = dpop.Verify(c.r.Header, http.MethodPost, s.issuer+metadata.TokenPath, ""); err != nil {
+			return refusal.InvalidDPoPProof.Say("Refused: " + err.Error() + ".")
+		}
 	}
-	x := &exchange{Server: s, call: c, form: form, client: client}
+	if kind.prepare != nil {
+		if err := kind.prepare(x); err != nil {
+			return err
+		}
+	}
 	response, err := x.commit(kind)
-	if errors.Is(err, errRecheckDue) {
-		if err = s.Directory.Recheck(c.ctx, c.state, x.due); err == nil {
-			x.rechecked = true
+	if errors.Is(err, errDetour) {
+		if err = x.detour(c.ctx); err == nil {
+			x.detoured = true
 			response, err = x.commit(kind)
 		}
 	}
@@ -85,12 +106,33 @@ func (s *Server) token(c *call) error {
 	return nil
 }
 
+// admit authenticates the sender, and returns its grant type if it may use it.
+func (x *exchange) admit(creds clients.Credentials) (kind grantType, err error) {
+	if x.caller, err = x.authenticateServer(creds); x.caller == nil && err == nil {
+		x.client, err = x.authenticate(x.call, creds)
+	}
+	kind, known := grantTypes[x.form.Get("grant_type")]
+	switch x.event.GrantType = kind.policyName; {
+	case err != nil:
+		return kind, err
+	case !x.form.Has("grant_type"):
+		return kind, refusal.InvalidRequest.Say("The request has no grant_type.")
+	case !known:
+		return kind, refusal.UnsupportedGrantType.Say("The grant_type is not supported.")
+	case x.caller != nil && kind.policyName != policy.TokenExchange:
+		return kind, clients.ErrAuthentication.Because("a server's credential is no client's")
+	case x.caller == nil && !x.client.client.MayUse(kind.policyName):
+		return kind, errGrantType
+	}
+	return kind, nil
+}
+
 // commit runs the exchange until it commits. A refusal commits too, since it
 // may have ended a grant.
 func (x *exchange) commit(kind grantType) (response *tokenResponse, refused error) {
 	err := x.Store.Update(x.ctx, func(tx *store.Tx) error {
 		x.tx = tx
-		if response, refused = x.run(kind); refusal.Final(refused) {
+		if response, refused = kind.run(x); refusal.Final(refused) {
 			return nil
 		}
 		return refused
@@ -101,131 +143,54 @@ func (x *exchange) commit(kind grantType) (response *tokenResponse, refused erro
 	return response, refused
 }
 
-func (x *exchange) run(kind grantType) (*tokenResponse, error) {
-	if err := kind.read(x); err != nil {
-		return nil, err
+// key returns the thumbprint of the sender's DPoP key, or "" if it sent no proof.
+func (x *exchange) key() string {
+	if x.proof == nil {
+		return ""
 	}
-	ctx := context.WithValue(x.client.into(x.ctx), exchangeKey{}, x)
-	form := only(x.form, "grant_type", "code", "code_verifier", "redirect_uri", "refresh_token")
-	accepted, err := x.oauth.NewAccessRequest(ctx, fositeRequest(form), noSession{})
-	if err != nil {
-		return nil, x.rejected(err)
-	}
-
-	request := &grant.Request{State: x.state, Client: x.client.client.Client}
-	if request.Scopes, err = x.scopes(x.form); err != nil {
-		return nil, err
-	}
-	if err := kind.request(x, request); err != nil {
-		return nil, err
-	}
-	if x.access, err = x.Grants.Issue(x.tx, request, x.event); err != nil {
-		return nil, x.denied(err)
-	}
-
-	issued, err := x.oauth.NewAccessResponse(ctx, accepted)
-	if err != nil {
-		return nil, fromFosite(err)
-	}
-	claims := x.access.Claims
-	response := &tokenResponse{
-		AccessToken: issued.GetAccessToken(), TokenType: "Bearer",
-		ExpiresIn: claims.Expires - claims.IssuedAt, Scope: claims.Scope,
-	}
-	response.RefreshToken, _ = issued.GetExtra("refresh_token").(string)
-	return response, nil
+	return x.proof.Thumbprint
 }
 
-// rejected handles fosite's refusal, counting it against a code that is not yet spent.
-func (x *exchange) rejected(err error) error {
-	if g := x.presented.Grant; g != nil && g.Generation == 0 && x.presented.IsCode() {
-		if err := x.Grants.FailCode(x.tx, g); err != nil {
-			return err
+// request starts a request for what the form asks of a client.
+func (x *exchange) request(client *policy.Client) (r *grant.Request, err error) {
+	r = &grant.Request{State: x.state, Client: client, Key: x.key()}
+	r.Scopes, err = x.scopes(x.form)
+	return r, err
+}
+
+// spend uses up a JWT, or returns the refusal for one that was used before.
+func (x *exchange) spend(claims *jwt.Claims, replayed *refusal.Error) error {
+	err := assertion.Spend(x.tx, claims)
+	if errors.Is(err, assertion.ErrReplayed) {
+		return replayed
+	}
+	return err
+}
+
+func (x *exchange) issue(r *grant.Request) (_ *tokenResponse, err error) {
+	if p := x.proof; p != nil {
+		proof := &jwt.Claims{Issuer: "DPoP " + p.Thumbprint, ID: p.ID, Expiry: jwt.NewNumericDate(p.Expires())}
+		if err := x.spend(proof, refusal.InvalidDPoPProof.Say("The DPoP proof has been used before.")); err != nil {
+			return nil, err
 		}
 	}
-	return fromFosite(err)
+	if x.access, err = x.Grants.Issue(x.tx, r, x.event); err != nil {
+		return nil, x.denied(r, err)
+	}
+	c := x.access.Claims
+	return &tokenResponse{AccessToken: x.access.Token, TokenType: c.Type(), ExpiresIn: c.Expires - c.IssuedAt, Scope: c.Scope}, nil
 }
 
 // denied turns policy's refusal into the one that makes a client sign in again.
-func (x *exchange) denied(err error) error {
+func (x *exchange) denied(r *grant.Request, err error) error {
 	refused := refusal.From(err)
 	if refused.Code != refusal.AccessDenied && refused.Code != refusal.UnmetAuthentication {
 		return err
 	}
-	if refused.Code == refusal.AccessDenied && x.presented.Grant != nil {
+	if refused.Code == refusal.AccessDenied && r.Grant != nil {
 		if err := x.end("policy no longer permits it"); err != nil {
 			return err
 		}
 	}
 	return refused.Under(refusal.InvalidGrant)
-}
-
-// end ends the presented grant, unless that has been done.
-func (x *exchange) end(reason string) error {
-	if x.presented.Grant.Ended != "" {
-		return nil
-	}
-	event := x.event
-	event.Reason = reason
-	return x.Grants.End(x.tx, x.presented.Grant, event)
-}
-
-func (x *exchange) readCode() error         { return x.readGrant("code", true) }
-func (x *exchange) readRefreshToken() error { return x.readGrant("refresh_token", false) }
-
-func (x *exchange) readGrant(parameter string, wantCode bool) (err error) {
-	if !x.form.Has(parameter) {
-		return refusal.InvalidRequest.Say("The request has no " + parameter + ".")
-	}
-	if x.presented, err = x.Grants.Present(x.tx, x.state, x.form.Get(parameter)); err != nil {
-		return err
-	}
-	g := x.presented.Grant
-	x.event.Grant, x.event.Person = g.ID, g.Person
-	switch {
-	case x.presented.IsCode() != wantCode:
-		return grant.ErrOver.Because("a code was sent as a refresh token, or the other way round")
-	case g.Client != x.client.GetID():
-		return grant.ErrOver.Because("it was issued to another client, " + g.Client)
-	}
-	x.event.Actor = g.Person
-	return nil
-}
-
-func (x *exchange) fromGrant(r *grant.Request) error {
-	g := x.presented.Grant
-	session, err := x.Grants.Session(x.tx, x.state, g)
-	if err != nil {
-		return err
-	}
-	x.event = session.Person.About(x.event)
-	granted := x.state.Policy.ServerAt(g.Resource)
-	if granted == nil {
-		return grant.ErrOver.Because(g.Resource + " is no longer in policy")
-	}
-	if r.Server, err = x.server(x.form["resource"], granted); err != nil {
-		return err
-	}
-	if r.Server != granted {
-		return refusal.InvalidTarget.Say("The resource is not the server that this grant is for.").Because("the grant is for " + granted.Name)
-	}
-	if !x.rechecked && x.Directory.Due(session) {
-		x.due = session
-		return errRecheckDue
-	}
-	r.Person, r.Authentication, r.Grant = session.Person, session.SignIn.Authentication, g
-	return x.Directory.Vouched(session)
-}
-
-func (x *exchange) requireProof() error {
-	if !x.client.proven {
-		return refusal.InvalidClient.Say("This grant_type needs a client with a secret or keys.").
-			Because("make a secret with `emas clients secret " + x.client.client.Name + "`")
-	}
-	return nil
-}
-
-func (x *exchange) forItself(r *grant.Request) (err error) {
-	r.Server, err = x.server(x.form["resource"], x.state.Policy.Server(r.Client.Doc.DefaultServer))
-	return err
 }

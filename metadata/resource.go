@@ -16,6 +16,7 @@ type Resource struct {
 	AuthorizationServers []string `json:"authorization_servers"`
 	Scopes               []string `json:"scopes_supported,omitempty"`
 	BearerMethods        []string `json:"bearer_methods_supported"`
+	DPoPRequired         bool     `json:"dpop_bound_access_tokens_required,omitzero"`
 }
 
 // ResourceURL returns where the resource's document is served: the well-known

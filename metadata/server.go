@@ -9,20 +9,37 @@ const (
 	RevokePath     = "/revoke"
 	IntrospectPath = "/introspect"
 	JWKSPath       = "/jwks.json"
+	UserinfoPath   = "/userinfo"
+	DevicePath     = "/device_authorization"
+	OpenIDPath     = "/.well-known/openid-configuration"
 	// ServerPath goes between the issuer's host and its path, if it has one.
 	ServerPath = "/.well-known/oauth-authorization-server"
+)
+
+// The grant types and token types that are named by URNs.
+const (
+	JWTBearerGrant     = "urn:ietf:params:oauth:grant-type:jwt-bearer"
+	TokenExchangeGrant = "urn:ietf:params:oauth:grant-type:token-exchange"
+	DeviceCodeGrant    = "urn:ietf:params:oauth:grant-type:device_code"
+
+	AccessTokenType  = "urn:ietf:params:oauth:token-type:access_token"
+	RefreshTokenType = "urn:ietf:params:oauth:token-type:refresh_token"
+	IDTokenType      = "urn:ietf:params:oauth:token-type:id_token"
+	IDJAGType        = "urn:ietf:params:oauth:token-type:id-jag"
 )
 
 // CallbackURL is where the named identity provider sends browsers back to.
 func CallbackURL(issuer, provider string) string { return issuer + "/idp/" + provider + "/callback" }
 
-// Server is an RFC 8414 document.
+// Server is an RFC 8414 document, and an OpenID discovery document too.
 type Server struct {
 	Issuer                string `json:"issuer"`
 	AuthorizationEndpoint string `json:"authorization_endpoint"`
 	TokenEndpoint         string `json:"token_endpoint"`
 	RevocationEndpoint    string `json:"revocation_endpoint"`
 	IntrospectionEndpoint string `json:"introspection_endpoint"`
+	UserinfoEndpoint      string `json:"userinfo_endpoint"`
+	DeviceEndpoint        string `json:"device_authorization_endpoint"`
 	JWKSURI               string `json:"jwks_uri"`
 
 	ResponseTypes        []string `json:"response_types_supported"`
@@ -36,6 +53,13 @@ type Server struct {
 	RevocationAuthAlgorithms    []string `json:"revocation_endpoint_auth_signing_alg_values_supported"`
 	IntrospectionAuthMethods    []string `json:"introspection_endpoint_auth_methods_supported"`
 	IntrospectionAuthAlgorithms []string `json:"introspection_endpoint_auth_signing_alg_values_supported"`
+
+	GrantProfiles     []string `json:"authorization_grant_profiles_supported"`
+	ChainedTokenTypes []string `json:"identity_chaining_requested_token_types_supported"`
+	SubjectTypes      []string `json:"subject_types_supported"`
+	IDTokenAlgorithms []string `json:"id_token_signing_alg_values_supported"`
+	DPoPAlgorithms    []string `json:"dpop_signing_alg_values_supported"`
+	RequestURIs       bool     `json:"request_uri_parameter_supported"` // whose absence would mean true
 
 	IssuerInResponse  bool `json:"authorization_response_iss_parameter_supported"`
 	ClientIDDocuments bool `json:"client_id_metadata_document_supported"`
@@ -54,16 +78,24 @@ func ForIssuer(issuer string) *Server {
 		TokenEndpoint:         issuer + TokenPath,
 		RevocationEndpoint:    issuer + RevokePath,
 		IntrospectionEndpoint: issuer + IntrospectPath,
+		UserinfoEndpoint:      issuer + UserinfoPath,
+		DeviceEndpoint:        issuer + DevicePath,
 		JWKSURI:               issuer + JWKSPath,
 
 		ResponseTypes:        []string{"code"},
 		ResponseModes:        []string{"query"},
-		GrantTypes:           []string{"authorization_code", "refresh_token", "client_credentials"},
+		GrantTypes:           []string{"authorization_code", "refresh_token", "client_credentials", JWTBearerGrant, TokenExchangeGrant, DeviceCodeGrant},
 		CodeChallengeMethods: []string{"S256"},
 
 		TokenAuthMethods: methods, TokenAuthAlgorithms: algorithms,
 		RevocationAuthMethods: methods, RevocationAuthAlgorithms: algorithms,
 		IntrospectionAuthMethods: methods[:3], IntrospectionAuthAlgorithms: algorithms,
+
+		GrantProfiles:     []string{"urn:ietf:params:oauth:grant-profile:id-jag"},
+		ChainedTokenTypes: []string{IDJAGType},
+		SubjectTypes:      []string{"public"},
+		IDTokenAlgorithms: []string{"RS256"},
+		DPoPAlgorithms:    algorithms,
 
 		IssuerInResponse:  true,
 		ClientIDDocuments: true,

@@ -67,5 +67,12 @@ func (g *Guard) Ready(ctx context.Context) error { return g.core.Ready(ctx) }
 // inside the guard, which has to read them.
 func (g *Guard) Wrap(next http.Handler) http.Handler { return g.core.Wrap(next) }
 
+// Exchange returns a token with which this server can call another for the
+// caller of a request that is still open; h is that request's header. Policy
+// must allow the hop. With no scopes, the token has the other server's baseline.
+func (g *Guard) Exchange(ctx context.Context, h http.Header, resource string, scopes ...string) (accessToken string, err error) {
+	return g.core.Exchange(ctx, h, resource, scopes)
+}
+
 // Close disconnects from the issuer and ends the calls that are still open.
 func (g *Guard) Close() { g.core.Close() }

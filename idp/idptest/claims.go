@@ -49,7 +49,9 @@ func (p *IdP) idToken(r *http.Request, s *signIn, scopes []string, nonce string)
 		p.addProfile(c, u, scopes)
 	}
 	maps.Copy(c, u.Claims)
-	return p.sign(typ, c.encode())
+	signed := p.sign(typ, c.encode())
+	p.idTokens[signed] = s
+	return signed
 }
 
 // sub is pairwise at Entra: each application sees another value.

@@ -46,7 +46,7 @@ type Options struct {
 
 // An IdP is a running identity provider with one registered client. It is safe
 // for concurrent use.
-type IdP struct { //nolint:revive // IdP is the usual spelling
+type IdP struct {
 	opts         Options
 	server       *http.Server
 	origin       string
@@ -65,6 +65,8 @@ type IdP struct { //nolint:revive // IdP is the usual spelling
 	codes         map[string]*signIn
 	accessTokens  map[string]*accessToken
 	refreshTokens map[string]*refreshToken
+	idTokens      map[string]*signIn
+	connections   map[string]string // the client's id at each authorization server
 	assertionIDs  map[string]bool
 	faults        map[Endpoint]fault
 	requests      map[Endpoint]int
@@ -89,6 +91,8 @@ func Start(opts Options) (*IdP, error) {
 		codes:         map[string]*signIn{},
 		accessTokens:  map[string]*accessToken{},
 		refreshTokens: map[string]*refreshToken{},
+		idTokens:      map[string]*signIn{},
+		connections:   map[string]string{},
 		assertionIDs:  map[string]bool{},
 		faults:        map[Endpoint]fault{},
 		requests:      map[Endpoint]int{},

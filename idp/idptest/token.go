@@ -2,6 +2,7 @@ package idptest
 
 import (
 	"crypto/rand"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -33,6 +34,8 @@ type refreshToken struct {
 func (p *IdP) serveToken(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	body := object{}
+	set(body, "token_type", "Bearer")
+	set(body, "expires_in", int(tokenLifetime.Seconds()))
 	refused := p.authenticateClient(r)
 	if refused == nil {
 		switch grant := r.PostFormValue("grant_type"); {
@@ -42,6 +45,8 @@ func (p *IdP) serveToken(w http.ResponseWriter, r *http.Request) {
 			refused = p.refresh(r, body)
 		case grant == "client_credentials" && p.opts.Flavor == Entra:
 			refused = p.issueApplicationToken(r, body)
+		case grant == tokenExchange && p.opts.Flavor != Entra:
+			refused = p.issueIDJAG(r, body)
 		default:
 			refused = &refusal{"unsupported_grant_type", "The grant type is not allowed.", 70003}
 		}
@@ -50,8 +55,6 @@ func (p *IdP) serveToken(w http.ResponseWriter, r *http.Request) {
 		p.writeRefusal(w, refused)
 		return
 	}
-	set(body, "token_type", "Bearer")
-	set(body, "expires_in", int(tokenLifetime.Seconds()))
 	body.write(w, http.StatusOK)
 }
 
@@ -201,4 +204,11 @@ func (p *IdP) bearer(r *http.Request) *accessToken {
 		return nil
 	}
 	return t
+}
+
+// RefreshTokens returns every one that has been issued, for a test that looks for leaks.
+func (p *IdP) RefreshTokens() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Collect(maps.Keys(p.refreshTokens))
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-jose/go-jose/v4/jwt"
@@ -25,13 +26,18 @@ const (
 // Check requires a jti, a sub, one audience out of those given, and times that
 // hold now. Its errors are for admins.
 func Check(c *jwt.Claims, audiences ...string) error {
-	switch {
-	case len(c.Audience) != 1 || !slices.Contains(audiences, c.Audience[0]):
-		return fmt.Errorf("the assertion's aud is %.200q, but must be %q and nothing else", []string(c.Audience), audiences[0])
-	case c.ID == "" || c.Subject == "":
+	if c.ID == "" || c.Subject == "" {
 		return errors.New("the assertion lacks jti or sub")
 	}
-	return CheckTimes(c, MaxLifetime)
+	return errors.Join(CheckAudience(c, audiences...), CheckTimes(c, MaxLifetime))
+}
+
+// CheckAudience requires a single audience, so that no other recipient can present the JWT here.
+func CheckAudience(c *jwt.Claims, audiences ...string) error {
+	if len(c.Audience) != 1 || !slices.Contains(audiences, c.Audience[0]) {
+		return fmt.Errorf("the assertion's aud is %.200q, but must be %q and nothing else", strings.Join(c.Audience, ", "), audiences[0])
+	}
+	return nil
 }
 
 // CheckTimes requires an exp that is still to come, but within longest, and no

@@ -15,6 +15,7 @@ import (
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/safehttp"
 	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/trust"
 	"github.com/emas/emas/metadata/cimd"
 )
 
@@ -52,20 +53,27 @@ func (s *Service) Authenticate(ctx context.Context, state *registry.State, creds
 }
 
 // A JWT made for another purpose must not pass as a client's.
-var assertionTypes = []string{"", "jwt", "client-authentication+jwt"}
+var assertionTypes = []string{"", "jwt", "jose", "client-authentication+jwt"}
 
-// authenticateAssertion is private_key_jwt (RFC 7523, section 2.2).
+// authenticateAssertion is private_key_jwt (RFC 7523, section 2.2), or a workload's JWT from its platform.
 func (s *Service) authenticateAssertion(ctx context.Context, state *registry.State, creds Credentials) (*Client, error) {
 	t, err := jwks.Parse(creds.Assertion)
 	if err != nil {
 		return nil, ErrAuthentication.Because(err.Error())
 	}
 	var claims jwt.Claims
-	switch {
+	switch listed := state.Policy.Client(creds.ID); {
 	case json.Unmarshal(t.Unverified(), &claims) != nil:
 		return nil, ErrAuthentication.Because("the assertion's claims are malformed")
 	case !slices.Contains(assertionTypes, strings.ToLower(t.Type())):
 		return nil, ErrAuthentication.Because("the assertion's typ is that of another kind of JWT")
+	case listed != nil && listed.Doc.Workload != nil:
+		if err := s.trust.Workload(ctx, listed.Doc.Workload, t, &claims); errors.Is(err, trust.ErrUnavailable) {
+			return nil, err
+		} else if err != nil {
+			return nil, ErrAuthentication.Because(err.Error())
+		}
+		return s.Resolve(ctx, state, creds.ID)
 	case claims.Issuer != claims.Subject || creds.ID != "" && creds.ID != claims.Subject:
 		return nil, ErrAuthentication.Because("the assertion's iss and sub must both be the client_id")
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/safehttp"
 	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/trust"
 	"github.com/emas/emas/internal/uri"
 	"github.com/emas/emas/metadata/cimd"
 )
@@ -31,6 +32,7 @@ type Service struct {
 	logger    *slog.Logger
 	documents *cimd.Cache
 	keys      *jwks.Cache
+	trust     *trust.Verifier
 
 	watchPace, requestPace *limit.Keyed
 	watching               sync.WaitGroup
@@ -40,11 +42,11 @@ type Service struct {
 
 // New returns a service that fetches documents and keys through web. A client
 // assertion must be addressed to one of the audiences.
-func New(audiences []string, s *store.Store, r *registry.Registry, web *safehttp.Client, logger *slog.Logger) *Service {
+func New(audiences []string, s *store.Store, r *registry.Registry, web *safehttp.Client, t *trust.Verifier, logger *slog.Logger) *Service {
 	closing, cancel := context.WithCancel(context.Background())
 	return &Service{
 		audiences: audiences, store: s, registry: r, logger: logger,
-		documents: cimd.NewCache(web), keys: jwks.NewCache(web),
+		documents: cimd.NewCache(web), keys: jwks.NewCache(web), trust: t,
 		watchPace: limit.New(1.0/60, 1), requestPace: limit.New(1.0/60, 20),
 		closing: closing, close: cancel,
 	}
@@ -108,6 +110,8 @@ func Registered(c *policy.Client) *cimd.Document {
 	switch {
 	case c.Preset != nil && c.Preset.KeysOptional:
 		doc.AuthMethods = append(doc.AuthMethods, cimd.AuthPrivateKeyJWT)
+	case c.Doc.Workload != nil:
+		doc.AuthMethods = []string{"workload"}
 	case doc.JWKSURI != "" || len(doc.JWKS) > 0:
 		doc.AuthMethods = []string{cimd.AuthPrivateKeyJWT}
 	}

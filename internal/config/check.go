@@ -123,6 +123,7 @@ func checkStore(cfg *configv1.Config, problems *problem.List) {
 
 func checkProviders(cfg *configv1.Config, problems *problem.List) {
 	names, domains := map[string]bool{}, map[string]bool{}
+	defer checkTrust(cfg, names, problems)
 	for i, p := range cfg.IdentityProviders {
 		path := problem.At("identity_providers", i)
 		CheckName(path, p.Name, names, problems)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/emas/emas/idp/idptest"
 	"github.com/emas/emas/internal/sandbox"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
 
 //go:embed policy.yaml
@@ -33,7 +34,7 @@ type Demo struct {
 // Start starts the deployment, with its files in dir.
 func Start(ctx context.Context, dir string) (*Demo, error) {
 	box, err := sandbox.Start(ctx, sandbox.Options{
-		Dir: dir, IdP: idptest.Options{Users: []idptest.User{dana, noor}}, Configure: configureOffboarding,
+		Dir: dir, IdP: idptest.Options{Users: []idptest.User{dana, noor}}, Configure: configure,
 	})
 	if err != nil {
 		return nil, err
@@ -44,6 +45,11 @@ func Start(ctx context.Context, dir string) (*Demo, error) {
 		return nil, err
 	}
 	return d, nil
+}
+
+func configure(cfg *configv1.Config) {
+	cfg.IdentityProviders[0].AcceptIdJag = true
+	configureOffboarding(cfg)
 }
 
 func (d *Demo) furnish(ctx context.Context) (err error) {

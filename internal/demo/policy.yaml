@@ -18,6 +18,7 @@ servers:
       - {name: "payroll:read", description: See what people are paid, baseline: true, tools: [list_salaries]}
 clients:
   - {name: sample-agent, client_id: "${agent}"}
+  - {name: managed-agent, client_id: managed-agent, grant_types: [id_jag]}
   - preset: claude-code
   - preset: vscode
   - preset: inspector

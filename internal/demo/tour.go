@@ -60,7 +60,8 @@ func (d *Demo) Tour(ctx context.Context, report func(Step)) error {
 		{"Her tickets token is useless at the wiki", t.wrongServer},
 		{"She connects to the wiki without signing in again", t.secondServer},
 		{"Her roles don't include payroll", t.noRole},
-		{"An admin revokes her, and her unexpired token stops working", t.revoke},
+		{"Noor's managed client reaches the wiki on the identity provider's word, with no page at emas", t.consentFree},
+		{"An admin revokes Dana, and her unexpired token stops working", t.revoke},
 		{"Her refresh token is dead too", t.refresh},
 	}
 	for _, step := range slices.Concat(stops, t.offboardingSteps()) {

@@ -64,7 +64,7 @@ func newAccess(r *rules, claims *token.Claims) access {
 // authorize judges the call by what the guard knows at this moment, which may be
 // long after its headers arrived. It changes nothing, so sweeps repeat it.
 func (g *Guard) authorize(c *call) (access, *refusal) {
-	r, claims, refused := g.checkToken(c.token)
+	r, claims, refused := g.recheckToken(c)
 	if refused != nil {
 		return access{}, refused
 	}

@@ -23,6 +23,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/revocation"
 	"github.com/emas/emas/internal/token"
@@ -65,6 +66,7 @@ var standardTiming = timing{silence: 30 * time.Second, stall: 12 * time.Second, 
 // A Guard enforces the policy of one MCP server.
 type Guard struct {
 	issuer string
+	mode   Mode
 	log    *slog.Logger
 	timing timing
 	feed   *feedClient
@@ -72,6 +74,7 @@ type Guard struct {
 	state    atomic.Pointer[state]
 	cutoffs  revocation.Set
 	verifier *token.Verifier
+	proofs   dpop.Checker
 
 	open      openCalls
 	sessions  sessionKey
@@ -99,6 +102,7 @@ func start(cfg Config, t timing) (*Guard, error) {
 	ctx, stop := context.WithCancel(context.Background())
 	g := &Guard{
 		issuer:    cfg.Issuer,
+		mode:      cfg.Mode,
 		log:       cmp.Or(cfg.Logger, slog.Default()).With("server", server),
 		timing:    t,
 		feed:      newFeedClient(cfg, self),

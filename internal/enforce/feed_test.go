@@ -138,11 +138,16 @@ func TestExpiryAndSilenceCloseStreams(t *testing.T) {
 	f := startFixture(t, newIssuer(t, ""), watchful, stream)
 	f.sendRules()
 	wantLongEnd := f.listen(f.token("read"), callTool("search"))
-	f.listen(f.token("read", func(c *token.Claims) { c.Expires = time.Now().Unix() + 3 }), callTool("search"))()
-	f.logged("the token has expired")
+	brief := f.token("read", func(c *token.Claims) { c.Expires = time.Now().Unix() + 3 })
+	wantCallEnd := f.listen(brief, callTool("search"))
+	f.listen(brief, `{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen","params":{"notifications":{}}}`)()
+	if lines := f.logged("the token has expired"); len(lines) != 1 || len(f.guard.open.list()) != 2 {
+		t.Errorf("expiry should end the listening stream and spare the call: %q", lines)
+	}
 
 	f.guard.update(func(s *state) { s.until = time.Now() })
 	wantLongEnd()
+	wantCallEnd()
 	f.post(f.token("read"), callTool("search")).want(503)
 	f.send(&feedv1.WatchResponse{})
 	f.listen(f.token("read"), callTool("search"))

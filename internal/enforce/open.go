@@ -46,11 +46,16 @@ func (g *Guard) sweep() {
 	}
 }
 
-// Drain ends the streams that would never end by themselves, so that a shutdown
-// need wait only for real work. Their clients reconnect.
+// endless reports whether the call is a stream that would never end by itself.
+func (c *call) endless() bool {
+	return c.request.Method == http.MethodGet || c.message.Method == "subscriptions/listen"
+}
+
+// Drain ends the endless streams, so that a shutdown need wait only for real
+// work. Their clients reconnect.
 func (g *Guard) Drain() {
 	for _, c := range g.open.list() {
-		if c.request.Method == http.MethodGet || c.message.Method == "subscriptions/listen" {
+		if c.endless() {
 			c.reply.end(unavailable(errClosed))
 		}
 	}
@@ -63,7 +68,7 @@ func (g *Guard) patrol(ctx context.Context) {
 		select {
 		case <-sweep:
 			for _, c := range g.open.list() {
-				if _, _, refused := g.checkToken(c.token); refused != nil {
+				if _, _, refused := g.recheckToken(c); refused != nil {
 					c.reply.end(cutOff(refused))
 				}
 			}

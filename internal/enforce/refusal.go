@@ -15,9 +15,10 @@ import (
 	"github.com/emas/emas/internal/mcpwire"
 )
 
-// The error codes of RFC 6750.
+// The error codes of RFC 6750 and RFC 9449.
 const (
 	invalidToken      = "invalid_token"
+	invalidProof      = "invalid_dpop_proof"
 	insufficientScope = "insufficient_scope"
 )
 
@@ -71,7 +72,14 @@ func forbidden(r *rules, message, detail string) *refusal {
 
 // challenge needs no escaping: policy admits no quote in a scope or a resource.
 func (r *rules) challenge(code string, scopes []string) string {
-	challenge := "Bearer "
+	if r.server.RequireDpop {
+		return r.challengeFor("DPoP", code, scopes)
+	}
+	return r.challengeFor("Bearer", code, scopes)
+}
+
+func (r *rules) challengeFor(scheme, code string, scopes []string) string {
+	challenge := scheme + " "
 	if code != "" {
 		challenge += `error="` + code + `", `
 	}

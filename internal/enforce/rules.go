@@ -75,6 +75,7 @@ func compileRules(from *feedv1.Rules, issuer string) (*rules, error) {
 		AuthorizationServers: []string{issuer},
 		Scopes:               r.server.Baseline,
 		BearerMethods:        []string{"header"},
+		DPoPRequired:         r.server.RequireDpop,
 	})
 	return r, err
 }

@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/rand"
 	"io"
 	"net/http"
 	"strings"
 	"time"
 
+	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/mcpwire"
 	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/metadata"
@@ -19,6 +21,8 @@ type call struct {
 	request *http.Request
 	began   time.Time
 
+	// handle stands for the token inside the server, while the call is open.
+	handle string
 	token  string
 	claims *token.Claims
 
@@ -61,6 +65,9 @@ func (g *Guard) serve(c *call, w http.ResponseWriter, next http.Handler) *refusa
 	ctx, cancel := context.WithCancel(c.request.Context())
 	defer cancel()
 	c.reply = &reply{guard: g, call: c, to: w, header: http.Header{}, cancel: cancel}
+	if g.mode == Middleware && len(g.state.Load().rules.server.Calls) > 0 {
+		c.handle = rand.Text()
+	}
 	// The call is listed before it is judged, so a revocation either refuses it or finds it.
 	g.open.add(c)
 	defer g.open.remove(c)
@@ -95,6 +102,9 @@ func (c *call) inner(ctx context.Context) *http.Request {
 		}
 	}
 	c.setIdentity(r.Header)
+	if c.handle != "" {
+		r.Header.Set(handleHeader, c.handle)
+	}
 	setBody(r, c.body)
 	return r
 }
@@ -107,7 +117,7 @@ func setBody(r *http.Request, body []byte) {
 
 func isWithheld(header string) bool {
 	switch header {
-	case "Authorization", "Proxy-Authorization":
+	case "Authorization", "Proxy-Authorization", dpop.Header:
 		return true
 	case "Connection", "Upgrade": // the first could have a proxy drop our headers, and the second opens a tunnel
 		return true

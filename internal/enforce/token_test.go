@@ -93,7 +93,7 @@ func BenchmarkToken(b *testing.B) {
 	b.Run("guard", func(b *testing.B) {
 		b.ReportAllocs()
 		for b.Loop() {
-			if _, _, refused := f.guard.checkToken(raw); refused != nil {
+			if _, _, refused := f.guard.checkToken(raw, 0); refused != nil {
 				b.Fatal(refused.message)
 			}
 		}

@@ -36,7 +36,10 @@ type Grant struct {
 
 	Challenge   string `json:"challenge"`
 	RedirectURI string `json:"redirect_uri"`
-	Failures    int    `json:"failures,omitzero"` // to redeem the code
+	Nonce       string `json:"nonce,omitzero"` // for its first ID token
+	// Key is the thumbprint of the DPoP key without which its code or refresh tokens are no good.
+	Key      string `json:"key,omitzero"`
+	Failures int    `json:"failures,omitzero"` // to redeem the code
 
 	Salt string `json:"salt"`
 	// Generation 0 is the code. Each later one is a refresh token.
@@ -91,6 +94,15 @@ func (s *Service) Session(tx *store.Tx, state *registry.State, g *Grant) (*direc
 		return nil, ErrOver.Because("one of its roles was revoked")
 	}
 	return s.Directory.Session(tx, state, g.Person, g.SignIn)
+}
+
+// Touch keeps a grant from going idle while it is used without being refreshed.
+func (s *Service) Touch(tx *store.Tx, g *Grant) error {
+	if time.Since(g.Used) < s.Lifetimes.GrantIdle.AsDuration()/100 {
+		return nil
+	}
+	g.Used = time.Now()
+	return g.save(tx)
 }
 
 // End ends a grant and its access tokens. The event gives the actor and the reason.

@@ -81,13 +81,14 @@ func (s *Service) recentRotations(g *Grant) []rotation {
 // inside its grace window leaves the current one in place, so the family never forks.
 func (s *Service) Rotate(tx *store.Tx, p Presented, access *Access) error {
 	g, now := p.Grant, time.Now()
-	if p.Generation < g.Generation {
+	switch {
+	case p.Generation < g.Generation:
 		if slices.Equal(g.Roles, access.Claims.Roles) {
 			return nil
 		}
-	} else if p.IsCode() {
+	case p.IsCode():
 		byPerson.Add(tx, g.indexEntry(), g.Expires)
-	} else {
+	default:
 		s.noteRotation(g, p.Generation, now.UnixMilli())
 	}
 	if p.Generation > g.Generation {

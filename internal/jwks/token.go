@@ -24,8 +24,8 @@ type Token struct {
 	header jose.Header
 }
 
-// Parse reads a JWT in compact form that names an asymmetric algorithm. Keys and
-// key URLs in its header are never used.
+// Parse reads a JWT in compact form that names an asymmetric algorithm. Key URLs in
+// its header are never used, and a key there only by [Token.VerifyEmbedded].
 func Parse(raw string) (*Token, error) {
 	if len(raw) > maxTokenBytes {
 		return nil, errors.New("the JWT is larger than 16 KiB")
@@ -52,6 +52,18 @@ func Parse(raw string) (*Token, error) {
 func (t *Token) Type() string {
 	typ, _ := t.header.ExtraHeaders[jose.HeaderType].(string)
 	return typ
+}
+
+// VerifyEmbedded returns the payload and the key if the public key in the
+// token's own header signed it. That shows possession, and nothing else.
+func (t *Token) VerifyEmbedded() ([]byte, *jose.JSONWebKey, error) {
+	jwk := t.header.JSONWebKey
+	if jwk == nil {
+		return nil, nil, ErrSignature
+	}
+	own := Set{[]key{{id: t.header.KeyID, public: jwk.Key, algorithms: algorithmsFor(jwk.Key)}}}
+	payload, err := own.Verify(t)
+	return payload, jwk, err
 }
 
 // Unverified returns the payload, which anyone could have written. Use it only

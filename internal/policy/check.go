@@ -33,7 +33,9 @@ var (
 // a file with no server at hand, accepts any identity provider's name.
 type Deployment struct {
 	Issuer string
-	IdPs   []string
+	IdPs   []string // and the assertion issuers that have people of their own
+
+	WorkloadIssuers []string
 }
 
 // Check returns a [problem.List] of all that is wrong with doc, its failing
@@ -143,8 +145,8 @@ func (c *checker) server(path string, doc *policyv1.Server, resources map[string
 	if alg := doc.SigningAlgorithm; alg != "" && alg != token.ES256 && alg != token.RS256 {
 		c.Add(path+".signing_algorithm", fmt.Sprintf("%q is not supported; use ES256 or RS256", alg))
 	}
-	if d := doc.AccessTokenLifetime; d != nil && (d.AsDuration() < time.Second || d.AsDuration() > token.MaxLifetime) {
-		c.Add(path+".access_token_lifetime", "must be between 1s and 12h")
+	if d := doc.AccessTokenLifetime; d != nil {
+		c.lifetime(path+".access_token_lifetime", d.AsDuration())
 	}
 	if len(doc.Scopes) == 0 || len(doc.Scopes) > maxScopes {
 		c.Add(path+".scopes", fmt.Sprintf("needs between 1 and %d scopes", maxScopes))
@@ -155,6 +157,7 @@ func (c *checker) server(path string, doc *policyv1.Server, resources map[string
 		c.scope(problem.At(path+".scopes", i), s, scope, names)
 	}
 	c.enforcement(path, s)
+	c.agents(path, s)
 }
 
 func (c *checker) scope(path string, s *Server, scope *policyv1.Scope, names map[string]string) {

@@ -46,6 +46,7 @@ func (c *checker) client(path string, doc *policyv1.Client, ids map[string]strin
 	c.grantTypes(path, client)
 	c.redirects(path, client)
 	c.clientKeys(path, client)
+	c.workload(path+".workload", client)
 	if doc.DefaultServer != "" {
 		c.serverNamed(path+".default_server", doc.DefaultServer)
 	}
@@ -84,6 +85,12 @@ func (c *checker) grantTypes(path string, client *Client) {
 			c.unknown(problem.At(path, i), "grant type", name, slices.Values(grantTypes), "use one of "+strings.Join(grantTypes, ", "))
 		}
 	}
+	if client.Doc.PublicIdJag && !client.MayUse(IDJAG) {
+		c.Add(path, "needs id_jag, since public_id_jag is set")
+	}
+	if client.MayUse(TokenExchange) && !client.MayUse(AuthorizationCode) {
+		c.Add(path, "needs authorization_code too, since token_exchange starts from a sign-in")
+	}
 	if client.MayUse(ClientCredentials) && (client.Fetched() || client.Preset != nil) {
 		c.Add(path, "client_credentials is only for a pre-registered or hosted client, because a published client's id and keys serve all of its customers")
 	}
@@ -97,7 +104,7 @@ func (c *checker) redirects(path string, client *Client) {
 		}
 	}
 	if len(client.Doc.RedirectUris) == 0 && client.MayUse(AuthorizationCode) && !client.Fetched() && client.Preset == nil {
-		c.Add(path, "needs redirect_uris, or grant_types: [client_credentials] if no person signs in through it")
+		c.Add(path, "needs redirect_uris, or grant_types without authorization_code if no browser is sent back to it")
 	}
 }
 

@@ -13,9 +13,12 @@ const (
 	AuthorizationCode = "authorization_code"
 	RefreshToken      = "refresh_token"
 	ClientCredentials = "client_credentials"
+	IDJAG             = "id_jag"
+	TokenExchange     = "token_exchange"
+	DeviceCode        = "device_code"
 )
 
-var grantTypes = []string{AuthorizationCode, RefreshToken, ClientCredentials}
+var grantTypes = []string{AuthorizationCode, RefreshToken, ClientCredentials, IDJAG, TokenExchange, DeviceCode}
 
 // A Client is one client_id that policy lists.
 type Client struct {

@@ -3,6 +3,8 @@ package policy
 import (
 	"slices"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/emas/emas/internal/revocation"
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
@@ -13,7 +15,7 @@ import (
 func (p *Policy) Losses(next *Policy) []revocation.Target {
 	var lost []revocation.Target
 	for id, c := range p.clientByID {
-		if now := next.Client(id); now == nil || now.Name != c.Name || !subset(c.GrantTypes, now.GrantTypes) {
+		if now := next.Client(id); now == nil || now.Name != c.Name || tightened(c, now) {
 			lost = append(lost, revocation.Client(id))
 		}
 	}
@@ -26,6 +28,11 @@ func (p *Policy) Losses(next *Policy) []revocation.Target {
 		if now == nil || now.Resource != s.Resource || demandsChanged(s, now) {
 			lost = append(lost, revocation.Server(s.Resource))
 			continue
+		}
+		for _, call := range s.Calls {
+			if callee := p.servers[call.Server]; callee != nil && !Covers(now.MayCall(next.ServerAt(callee.Resource)), s.MayCall(callee)) {
+				lost = append(lost, revocation.Call(s.Resource, callee.Resource))
+			}
 		}
 		kept := map[string][]rule{}
 		for _, r := range now.rules {
@@ -67,8 +74,13 @@ func (p *Policy) clientLosses(s *Server, old rule, rules []rule) []revocation.Ta
 	return lost
 }
 
+func tightened(old, now *Client) bool {
+	return !subset(old.GrantTypes, now.GrantTypes) || !proto.Equal(old.Doc.Workload, now.Doc.Workload) ||
+		old.Doc.PublicIdJag && !now.Doc.PublicIdJag || now.Doc.RequireDpop && !old.Doc.RequireDpop
+}
+
 func demandsChanged(old, now *Server) bool {
-	return slices.ContainsFunc(old.Scopes, func(a *policyv1.Scope) bool {
+	return now.RequireDpop && !old.RequireDpop || now.External != nil && old.External == nil || slices.ContainsFunc(old.Scopes, func(a *policyv1.Scope) bool {
 		b := now.Scope(a.Name)
 		return b != nil && (a.MaxAge.AsDuration() != b.MaxAge.AsDuration() || !slices.Equal(a.Acr, b.Acr) || !slices.Equal(a.Amr, b.Amr))
 	})

@@ -98,18 +98,6 @@ func WithoutOIDC(requested []string) []string {
 	return slices.DeleteFunc(slices.Clone(requested), func(s string) bool { return slices.Contains(oidcScopes, s) })
 }
 
-// Grant returns the scopes to give a client that requested some, out of those
-// permitted. Requesting none means the baseline. The result may be empty.
-func (s *Server) Grant(c *Client, requested, permitted []string) []string {
-	if c.AllScopes {
-		return permitted
-	}
-	if len(requested) == 0 {
-		requested = s.Baseline
-	}
-	return Intersect(requested, permitted)
-}
-
 // Intersect returns the elements of sorted that are also in names.
 func Intersect(names, sorted []string) []string {
 	var both []string

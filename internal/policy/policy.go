@@ -16,6 +16,9 @@ import (
 type Policy struct {
 	Doc     *policyv1.Policy
 	Clients []*Client // one for each client_id, in the document's order
+	// Identity is emas's own userinfo endpoint, as a server. A role that gives
+	// an external server lets a person sign in to it, through the same clients.
+	Identity *Server
 
 	servers    map[string]*Server   // by name
 	resources  map[string]*Server   // by resource, as registered and as a key
@@ -28,6 +31,7 @@ type Policy struct {
 func Compile(doc *policyv1.Policy, issuer string) *Policy {
 	p := &Policy{
 		Doc:        doc,
+		Identity:   identityServer(issuer),
 		servers:    map[string]*Server{},
 		resources:  map[string]*Server{},
 		clients:    map[string][]*Client{},
@@ -54,8 +58,15 @@ func Compile(doc *policyv1.Policy, issuer string) *Policy {
 		for _, access := range role.Access {
 			if server := p.servers[access.Server]; server != nil {
 				server.rules = append(server.rules, rule{role, access, server.Expand(access.Scopes)})
+				if server.External != nil {
+					p.Identity.rules = append(p.Identity.rules, rule{role, access, p.Identity.Expand(identityScopes)})
+				}
 			}
 		}
+	}
+	p.resources[p.Identity.Resource] = p.Identity
+	for _, s := range p.servers {
+		p.markCallees(s, s)
 	}
 	return p
 }

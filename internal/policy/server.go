@@ -14,6 +14,8 @@ type Server struct {
 
 	scopes map[string]*policyv1.Scope
 	rules  []rule // in the order of the roles
+	// callers are the resources whose tokens can be exchanged, in any number of hops, for one of ours.
+	callers map[string]bool
 }
 
 func compileServer(doc *policyv1.Server) *Server {

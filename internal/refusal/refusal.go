@@ -23,6 +23,11 @@ const (
 	AccessDenied            Code = "access_denied"
 	InteractionRequired     Code = "interaction_required"
 	UnmetAuthentication     Code = "unmet_authentication_requirements"
+	InvalidDPoPProof        Code = "invalid_dpop_proof"
+	InvalidToken            Code = "invalid_token"
+	AuthorizationPending    Code = "authorization_pending"
+	SlowDown                Code = "slow_down"
+	ExpiredToken            Code = "expired_token"
 	Unavailable             Code = "temporarily_unavailable"
 )
 

@@ -7,8 +7,10 @@
 package revocation
 
 import (
+	"cmp"
 	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -31,7 +33,7 @@ func Next(count uint64) uint64 { return max(count+1, uint64(time.Now().Unix())) 
 type Target struct {
 	Kind   string `json:"kind"`
 	ID     string `json:"id,omitzero"`
-	Server string `json:"server,omitzero"` // if set, only this resource's guards need to hear of it
+	Server string `json:"server,omitzero"` // if set, only this resource and those that it calls need to hear of it
 	Client string `json:"client,omitzero"`
 }
 
@@ -64,6 +66,9 @@ func Role(name string) Target { return Target{Kind: "role", ID: name} }
 func Access(resource, role, client string) Target {
 	return Target{Kind: "access", ID: role, Server: resource, Client: client}
 }
+
+// Call is the tokens that one server got for another by exchange, counted by revision.
+func Call(from, to string) Target { return Target{Kind: "call", ID: from, Server: to} }
 
 // A Cutoff ends the target's tokens whose counter is lower than Below.
 type Cutoff struct {
@@ -113,23 +118,31 @@ func (s *Set) Add(cutoffs ...Cutoff) {
 	}
 }
 
-// Revoked reports whether any cutoff ends the token.
+// Revoked reports whether any cutoff ends the token, or one that it was exchanged from.
 func (s *Set) Revoked(c *token.Claims) bool {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	ends := func(t Target, count uint64) bool { return count < s.cutoffs[t].below }
-	if ends(Person(c.Subject), c.Epoch) ||
-		ends(SignIn(c.SignIn), 0) || ends(Grant(c.Audience, c.Grant), 0) || ends(Token(c.Audience, c.ID), 0) ||
-		ends(All(), c.Revision) || ends(Client(c.ClientID), c.Revision) || ends(Server(c.Audience), c.Revision) {
+	if s.ends(Person(cmp.Or(c.Owner, c.Subject)), c.Epoch) || s.ends(SignIn(c.SignIn), 0) {
 		return true
 	}
-	for _, role := range c.Roles {
-		if ends(Role(role), c.Revision) ||
-			ends(Access(c.Audience, role, ""), c.Revision) || ends(Access(c.Audience, role, c.ClientID), c.Revision) {
+	link := c.Link()
+	for _, parent := range slices.Backward(c.Via) {
+		if s.endsLink(c, link) || s.ends(Call(parent.Audience, link.Audience), link.Revision) {
 			return true
 		}
+		link = parent
 	}
-	return false
+	return s.endsLink(c, link) || s.ends(Grant(link.Audience, c.Grant), 0)
+}
+
+func (s *Set) ends(t Target, count uint64) bool { return count < s.cutoffs[t].below }
+
+func (s *Set) endsLink(c *token.Claims, l token.Link) bool {
+	ends := func(t Target) bool { return s.ends(t, l.Revision) }
+	return ends(Token(l.Audience, l.ID)) || ends(All()) || ends(Client(c.ClientID)) || ends(Server(l.Audience)) ||
+		slices.ContainsFunc(l.Roles, func(role string) bool {
+			return ends(Role(role)) || ends(Access(l.Audience, role, "")) || ends(Access(l.Audience, role, c.ClientID))
+		})
 }
 
 // Snapshot returns the cutoffs whose targets keep accepts.

@@ -65,7 +65,7 @@ func (b *Browser) Send(ctx context.Context, method, address string, form url.Val
 		if err != nil {
 			return nil, err
 		}
-		if next.Query().Has("iss") && !strings.Contains(next.Path, "/idp/") {
+		if strings.HasPrefix(next.String(), LoopbackRedirect) || next.Query().Has("iss") && !strings.Contains(next.Path, "/idp/") {
 			return &Page{URL: next}, nil
 		}
 		method, address, form = http.MethodGet, next.String(), nil

@@ -8,7 +8,10 @@ import (
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
+	"github.com/modelcontextprotocol/go-sdk/auth/extauth"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"github.com/modelcontextprotocol/go-sdk/oauthex"
+	"golang.org/x/oauth2"
 
 	"github.com/emas/emas/authz/guard"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
@@ -84,18 +87,40 @@ func SignInHandler(clientID string, browser *Browser) (*auth.AuthorizationCodeHa
 	return auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
 		ClientIDMetadataDocumentConfig: &auth.ClientIDMetadataDocumentConfig{URL: clientID},
 		RedirectURL:                    LoopbackRedirect,
-		AuthorizationCodeFetcher: func(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
-			back, err := browser.Authorize(ctx, args.URL)
-			if err != nil {
-				return nil, err
-			}
-			query := back.Query()
-			if query.Has("error") {
-				return nil, fmt.Errorf("%s: %s", query.Get("error"), query.Get("error_description"))
-			}
-			return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
-		},
+		AuthorizationCodeFetcher:       browser.fetchCode,
 	})
+}
+
+func (b *Browser) fetchCode(ctx context.Context, args *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
+	back, err := b.Authorize(ctx, args.URL)
+	if err != nil {
+		return nil, err
+	}
+	query := back.Query()
+	if query.Has("error") {
+		return nil, fmt.Errorf("%s: %s", query.Get("error"), query.Get("error_description"))
+	}
+	return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
+}
+
+// Credentials returns a client's id and secret as the SDK takes them. With no secret it is public.
+func Credentials(id, secret string) *oauthex.ClientCredentials {
+	credentials := &oauthex.ClientCredentials{ClientID: id}
+	if secret != "" {
+		credentials.ClientSecretAuth = &oauthex.ClientSecretAuth{ClientSecret: secret}
+	}
+	return credentials
+}
+
+// EnterpriseHandler returns the official SDK's handler for Enterprise-Managed
+// Authorization. The browser is used only to sign in at the identity provider.
+func EnterpriseHandler(config *extauth.EnterpriseHandlerConfig, browser *Browser) (*extauth.EnterpriseHandler, error) {
+	config.IDTokenFetcher = func(ctx context.Context) (*oauth2.Token, error) {
+		return extauth.PerformOIDCLogin(ctx, &extauth.OIDCLoginConfig{
+			IssuerURL: config.IdPIssuerURL, Credentials: config.IdPCredentials, RedirectURL: LoopbackRedirect, Scopes: []string{"openid", "email"},
+		}, browser.fetchCode)
+	}
+	return extauth.NewEnterpriseHandler(config)
 }
 
 // Connect connects the official SDK's client to a server that it knows only the URL of.

@@ -23,6 +23,7 @@ import (
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/safehttp"
+	"github.com/emas/emas/internal/trust"
 	"github.com/emas/emas/internal/uri"
 	"github.com/emas/emas/metadata"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
@@ -104,14 +105,23 @@ func (s *Server) assemble(ctx context.Context) error {
 		}
 		providers, deployment.IdPs = append(providers, provider), append(deployment.IdPs, p.Name)
 	}
+	for _, a := range cfg.AssertionIssuers {
+		if a.PeopleFrom == "" {
+			deployment.IdPs = append(deployment.IdPs, a.Name)
+		}
+	}
+	for _, w := range cfg.WorkloadIssuers {
+		deployment.WorkloadIssuers = append(deployment.WorkloadIssuers, w.Name)
+	}
 	reg, err := registry.Open(ctx, db, log, master, deployment, logger)
 	if err != nil {
 		return err
 	}
 	people := &directory.Directory{Store: db, Registry: reg, Audit: log, Providers: providers, Config: cfg, Logger: logger}
+	trusted := trust.New(cfg, s.outbound)
 	s.services = authz.Services{
-		Config: cfg, Store: db, Registry: reg, Directory: people, Audit: log,
-		Clients: clients.New([]string{cfg.Issuer, cfg.Issuer + metadata.TokenPath}, db, reg, safehttp.New(web), logger),
+		Config: cfg, Store: db, Registry: reg, Directory: people, Audit: log, Trust: trusted,
+		Clients: clients.New([]string{cfg.Issuer, cfg.Issuer + metadata.TokenPath}, db, reg, safehttp.New(web), trusted, logger),
 		Grants:  &grant.Service{Issuer: cfg.Issuer, Store: db, Directory: people, Audit: log, Lifetimes: cfg.Lifetimes},
 	}
 	s.closers = append(s.closers, func() error {

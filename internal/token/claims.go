@@ -15,6 +15,8 @@ const (
 	PersonPrefix = "usr_"
 	// AccessType is the typ header of an access token.
 	AccessType = "at+jwt"
+	// IDJAGType is that of an Identity Assertion JWT Authorization Grant.
+	IDJAGType = "oauth-id-jag+jwt"
 )
 
 // The signing algorithms.
@@ -42,11 +44,48 @@ type Claims struct {
 	// Roles are those that give access to this server through this client.
 	Roles []string `json:"roles,omitempty"`
 
+	// Key is set if the token works only with a DPoP proof.
+	Key Confirmation `json:"cnf,omitzero"`
+	// Actor is the server that got this token by exchanging its caller's.
+	Actor *Actor `json:"act,omitzero"`
+
 	// The rest lets a revocation find the token without it being stored.
 	SignIn   string `json:"sid,omitzero"`
 	Grant    string `json:"gid,omitzero"`
 	Epoch    uint64 `json:"epoch,omitzero"` // the person's counter
 	Revision uint64 `json:"rev"`            // the deployment's counter
+	Owner    string `json:"owner,omitzero"` // the person with whom a workload stops
+	Via      []Link `json:"via,omitempty"`  // the tokens that this one came from, oldest first
+}
+
+// A Confirmation names a key by its RFC 7638 thumbprint.
+type Confirmation struct {
+	Thumbprint string `json:"jkt"`
+}
+
+// An Actor is one party in RFC 8693's chain of delegation, with the one before it inside.
+type Actor struct {
+	Subject string `json:"sub"`
+	Actor   *Actor `json:"act,omitzero"`
+}
+
+// A Link is the part of a token that differs along a chain of exchanges.
+type Link struct {
+	Audience string   `json:"aud"`
+	ID       string   `json:"jti"`
+	Roles    []string `json:"roles,omitempty"`
+	Revision uint64   `json:"rev"`
+}
+
+// Link returns the token's own link.
+func (c *Claims) Link() Link { return Link{c.Audience, c.ID, c.Roles, c.Revision} }
+
+// Type returns the token's token_type.
+func (c *Claims) Type() string {
+	if c.Key.Thumbprint != "" {
+		return "DPoP"
+	}
+	return "Bearer"
 }
 
 // IsPerson reports whether the token acts for a person.

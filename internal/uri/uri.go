@@ -115,3 +115,7 @@ func CheckDocumentID(clientID string) error {
 	}
 	return nil
 }
+
+// SameIssuer reports whether two issuer URLs differ by no more than a trailing
+// slash. It is for finding an entry, never for checking a claim.
+func SameIssuer(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }

@@ -62,9 +62,13 @@ type Config struct {
 	// The HR systems that report leavers.
 	Webhooks []*Webhook `protobuf:"bytes,15,rep,name=webhooks,proto3" json:"webhooks,omitempty"`
 	// What all leaver signals share.
-	Offboarding   *Offboarding `protobuf:"bytes,16,opt,name=offboarding,proto3" json:"offboarding,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Offboarding *Offboarding `protobuf:"bytes,16,opt,name=offboarding,proto3" json:"offboarding,omitempty"`
+	// Issuers of ID-JAGs that are not identity providers.
+	AssertionIssuers []*AssertionIssuer `protobuf:"bytes,17,rep,name=assertion_issuers,json=assertionIssuers,proto3" json:"assertion_issuers,omitempty"`
+	// Platforms whose JWTs workloads may authenticate with.
+	WorkloadIssuers []*WorkloadIssuer `protobuf:"bytes,18,rep,name=workload_issuers,json=workloadIssuers,proto3" json:"workload_issuers,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -205,6 +209,20 @@ func (x *Config) GetWebhooks() []*Webhook {
 func (x *Config) GetOffboarding() *Offboarding {
 	if x != nil {
 		return x.Offboarding
+	}
+	return nil
+}
+
+func (x *Config) GetAssertionIssuers() []*AssertionIssuer {
+	if x != nil {
+		return x.AssertionIssuers
+	}
+	return nil
+}
+
+func (x *Config) GetWorkloadIssuers() []*WorkloadIssuer {
+	if x != nil {
+		return x.WorkloadIssuers
 	}
 	return nil
 }
@@ -602,7 +620,7 @@ var File_emas_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb1\x05\n" +
+	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1aemas/config/v1/trust.proto\x1a\x1egoogle/protobuf/duration.proto\"\xca\x06\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x16\n" +
 	"\x06listen\x18\x02 \x01(\tR\x06listen\x12!\n" +
@@ -621,7 +639,9 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\tlifetimes\x18\r \x01(\v2\x19.emas.config.v1.LifetimesR\tlifetimes\x12+\n" +
 	"\x05audit\x18\x0e \x01(\v2\x15.emas.config.v1.AuditR\x05audit\x123\n" +
 	"\bwebhooks\x18\x0f \x03(\v2\x17.emas.config.v1.WebhookR\bwebhooks\x12=\n" +
-	"\voffboarding\x18\x10 \x01(\v2\x1b.emas.config.v1.OffboardingR\voffboarding\"\xe2\x01\n" +
+	"\voffboarding\x18\x10 \x01(\v2\x1b.emas.config.v1.OffboardingR\voffboarding\x12L\n" +
+	"\x11assertion_issuers\x18\x11 \x03(\v2\x1f.emas.config.v1.AssertionIssuerR\x10assertionIssuers\x12I\n" +
+	"\x10workload_issuers\x18\x12 \x03(\v2\x1e.emas.config.v1.WorkloadIssuerR\x0fworkloadIssuers\"\xe2\x01\n" +
 	"\x05Redis\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\tR\x05addrs\x12\x1f\n" +
@@ -679,7 +699,9 @@ var file_emas_config_v1_config_proto_goTypes = []any{
 	(*IdentityProvider)(nil),    // 6: emas.config.v1.IdentityProvider
 	(*Webhook)(nil),             // 7: emas.config.v1.Webhook
 	(*Offboarding)(nil),         // 8: emas.config.v1.Offboarding
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*AssertionIssuer)(nil),     // 9: emas.config.v1.AssertionIssuer
+	(*WorkloadIssuer)(nil),      // 10: emas.config.v1.WorkloadIssuer
+	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
 }
 var file_emas_config_v1_config_proto_depIdxs = []int32{
 	1,  // 0: emas.config.v1.Config.redis:type_name -> emas.config.v1.Redis
@@ -690,19 +712,21 @@ var file_emas_config_v1_config_proto_depIdxs = []int32{
 	5,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
 	7,  // 6: emas.config.v1.Config.webhooks:type_name -> emas.config.v1.Webhook
 	8,  // 7: emas.config.v1.Config.offboarding:type_name -> emas.config.v1.Offboarding
-	9,  // 8: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
-	9,  // 9: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
-	9,  // 10: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
-	9,  // 11: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
-	9,  // 12: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
-	9,  // 13: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
-	9,  // 14: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
-	9,  // 15: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	9,  // 8: emas.config.v1.Config.assertion_issuers:type_name -> emas.config.v1.AssertionIssuer
+	10, // 9: emas.config.v1.Config.workload_issuers:type_name -> emas.config.v1.WorkloadIssuer
+	11, // 10: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
+	11, // 11: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
+	11, // 12: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
+	11, // 13: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
+	11, // 14: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
+	11, // 15: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
+	11, // 16: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
+	11, // 17: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_config_proto_init() }
@@ -712,6 +736,7 @@ func file_emas_config_v1_config_proto_init() {
 	}
 	file_emas_config_v1_idp_proto_init()
 	file_emas_config_v1_offboarding_proto_init()
+	file_emas_config_v1_trust_proto_init()
 	file_emas_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{}
 	file_emas_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}

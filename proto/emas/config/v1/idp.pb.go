@@ -59,9 +59,15 @@ type IdentityProvider struct {
 	// for Entra's Graph.
 	GroupsSource string `protobuf:"bytes,15,opt,name=groups_source,json=groupsSource,proto3" json:"groups_source,omitempty"`
 	// The provider's other ways to report leavers.
-	Signals       *Signals `protobuf:"bytes,16,opt,name=signals,proto3" json:"signals,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Signals *Signals `protobuf:"bytes,16,opt,name=signals,proto3" json:"signals,omitempty"`
+	// Takes the provider's ID-JAGs in place of a sign-in (Okta's Cross App Access).
+	AcceptIdJag bool `protobuf:"varint,17,opt,name=accept_id_jag,json=acceptIdJag,proto3" json:"accept_id_jag,omitempty"`
+	// The iss of its ID-JAGs. Default: issuer or, for Okta, the org's URL.
+	IdJagIssuer string `protobuf:"bytes,18,opt,name=id_jag_issuer,json=idJagIssuer,proto3" json:"id_jag_issuer,omitempty"`
+	// Each ID-JAG works once, even for a confidential client.
+	IdJagSingleUse bool `protobuf:"varint,19,opt,name=id_jag_single_use,json=idJagSingleUse,proto3" json:"id_jag_single_use,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *IdentityProvider) Reset() {
@@ -206,11 +212,32 @@ func (x *IdentityProvider) GetSignals() *Signals {
 	return nil
 }
 
+func (x *IdentityProvider) GetAcceptIdJag() bool {
+	if x != nil {
+		return x.AcceptIdJag
+	}
+	return false
+}
+
+func (x *IdentityProvider) GetIdJagIssuer() string {
+	if x != nil {
+		return x.IdJagIssuer
+	}
+	return ""
+}
+
+func (x *IdentityProvider) GetIdJagSingleUse() bool {
+	if x != nil {
+		return x.IdJagSingleUse
+	}
+	return false
+}
+
 var File_emas_config_v1_idp_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\n" +
-	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\x1a emas/config/v1/offboarding.proto\"\xa4\x04\n" +
+	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\x1a emas/config/v1/offboarding.proto\"\x97\x05\n" +
 	"\x10IdentityProvider\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
@@ -229,7 +256,10 @@ const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\n" +
 	"scim_token\x18\x0e \x01(\tR\tscimToken\x12#\n" +
 	"\rgroups_source\x18\x0f \x01(\tR\fgroupsSource\x121\n" +
-	"\asignals\x18\x10 \x01(\v2\x17.emas.config.v1.SignalsR\asignalsB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\asignals\x18\x10 \x01(\v2\x17.emas.config.v1.SignalsR\asignals\x12\"\n" +
+	"\raccept_id_jag\x18\x11 \x01(\bR\vacceptIdJag\x12\"\n" +
+	"\rid_jag_issuer\x18\x12 \x01(\tR\vidJagIssuer\x12)\n" +
+	"\x11id_jag_single_use\x18\x13 \x01(\bR\x0eidJagSingleUseB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_idp_proto_rawDescOnce sync.Once

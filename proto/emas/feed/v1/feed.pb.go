@@ -283,11 +283,11 @@ func (x *Rules) GetApprovedTools() map[string]string {
 // Two cutoffs for one target merge by taking the larger.
 type Cutoff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// all, person, sign_in, grant, token, client, server, role or access.
+	// all, person, sign_in, grant, token, client, server, role, access or call.
 	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	// The id of the person, sign-in, grant or token, or the role's name.
+	// The id of the person, sign-in, grant or token, the role's name, or the calling server's resource.
 	Id string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
-	// The server's resource, for the kinds server, access, grant and token.
+	// The server's resource, for the kinds server, access, call, grant and token.
 	Server string `protobuf:"bytes,3,opt,name=server,proto3" json:"server,omitempty"`
 	// The client's id, for the kind client, and for access through one client.
 	Client string `protobuf:"bytes,4,opt,name=client,proto3" json:"client,omitempty"`

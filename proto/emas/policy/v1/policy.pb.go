@@ -108,13 +108,25 @@ type Server struct {
 	Title string `protobuf:"bytes,4,opt,name=title,proto3" json:"title,omitempty"`
 	// Whom to ask for access to this server. Default: contact in emas.yaml.
 	Contact string `protobuf:"bytes,5,opt,name=contact,proto3" json:"contact,omitempty"`
-	// ES256 (the default), or RS256 for verifiers that need it.
+	// ES256, or RS256 for verifiers that need it. Default: ES256, but RS256 for an external server.
 	SigningAlgorithm string `protobuf:"bytes,6,opt,name=signing_algorithm,json=signingAlgorithm,proto3" json:"signing_algorithm,omitempty"`
 	// How long its access tokens last, from 1s to 12h.
 	// Default: lifetimes.access_token in emas.yaml.
 	AccessTokenLifetime *durationpb.Duration `protobuf:"bytes,7,opt,name=access_token_lifetime,json=accessTokenLifetime,proto3" json:"access_token_lifetime,omitempty"`
 	// What its guards enforce beyond scopes.
-	Enforcement   *Enforcement `protobuf:"bytes,8,opt,name=enforcement,proto3" json:"enforcement,omitempty"`
+	Enforcement *Enforcement `protobuf:"bytes,8,opt,name=enforcement,proto3" json:"enforcement,omitempty"`
+	// Its tokens must be bound to a key with DPoP.
+	RequireDpop bool `protobuf:"varint,9,opt,name=require_dpop,json=requireDpop,proto3" json:"require_dpop,omitempty"`
+	// How long a token given for an ID-JAG lasts. Above 1h it needs
+	// enforces_revocation. Default: as its other tokens, but at most 1h.
+	IdJagTokenLifetime *durationpb.Duration `protobuf:"bytes,10,opt,name=id_jag_token_lifetime,json=idJagTokenLifetime,proto3" json:"id_jag_token_lifetime,omitempty"`
+	// States that every way into the server checks revocations, through a guard,
+	// the gateway or introspection.
+	EnforcesRevocation bool `protobuf:"varint,11,opt,name=enforces_revocation,json=enforcesRevocation,proto3" json:"enforces_revocation,omitempty"`
+	// The other servers that it may call for its callers.
+	Calls []*Call `protobuf:"bytes,12,rep,name=calls,proto3" json:"calls,omitempty"`
+	// Set for a third party's server. emas issues ID-JAGs for it, not access tokens.
+	External      *External `protobuf:"bytes,13,opt,name=external,proto3" json:"external,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -201,6 +213,41 @@ func (x *Server) GetAccessTokenLifetime() *durationpb.Duration {
 func (x *Server) GetEnforcement() *Enforcement {
 	if x != nil {
 		return x.Enforcement
+	}
+	return nil
+}
+
+func (x *Server) GetRequireDpop() bool {
+	if x != nil {
+		return x.RequireDpop
+	}
+	return false
+}
+
+func (x *Server) GetIdJagTokenLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.IdJagTokenLifetime
+	}
+	return nil
+}
+
+func (x *Server) GetEnforcesRevocation() bool {
+	if x != nil {
+		return x.EnforcesRevocation
+	}
+	return false
+}
+
+func (x *Server) GetCalls() []*Call {
+	if x != nil {
+		return x.Calls
+	}
+	return nil
+}
+
+func (x *Server) GetExternal() *External {
+	if x != nil {
+		return x.External
 	}
 	return nil
 }
@@ -345,8 +392,9 @@ type Client struct {
 	// Where a pre-registered or hosted client receives codes. For a client with
 	// a document or a preset, the only ones of its redirects that may be used.
 	RedirectUris []string `protobuf:"bytes,3,rep,name=redirect_uris,json=redirectUris,proto3" json:"redirect_uris,omitempty"`
-	// Any of authorization_code, refresh_token and client_credentials.
-	// Default: the first two.
+	// Any of authorization_code, refresh_token, client_credentials, id_jag (to
+	// present ID-JAGs), token_exchange (to obtain them for external servers) and
+	// device_code. Default: the first two.
 	GrantTypes []string `protobuf:"bytes,4,rep,name=grant_types,json=grantTypes,proto3" json:"grant_types,omitempty"`
 	// Fills in a well-known client, such as claude-code.
 	Preset string `protobuf:"bytes,5,opt,name=preset,proto3" json:"preset,omitempty"`
@@ -366,7 +414,13 @@ type Client struct {
 	Jwks string `protobuf:"bytes,11,opt,name=jwks,proto3" json:"jwks,omitempty"`
 	// emas serves the client's document, at {issuer}/clients/{name}.json.
 	// That URL is its client_id.
-	Hosted        bool `protobuf:"varint,12,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	Hosted bool `protobuf:"varint,12,opt,name=hosted,proto3" json:"hosted,omitempty"`
+	// Lets it present ID-JAGs without authenticating. Each then works once.
+	PublicIdJag bool `protobuf:"varint,13,opt,name=public_id_jag,json=publicIdJag,proto3" json:"public_id_jag,omitempty"`
+	// Its tokens must be bound to a key with DPoP.
+	RequireDpop bool `protobuf:"varint,14,opt,name=require_dpop,json=requireDpop,proto3" json:"require_dpop,omitempty"`
+	// Lets it authenticate with a JWT from its platform.
+	Workload      *Workload `protobuf:"bytes,15,opt,name=workload,proto3" json:"workload,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -483,6 +537,27 @@ func (x *Client) GetHosted() bool {
 		return x.Hosted
 	}
 	return false
+}
+
+func (x *Client) GetPublicIdJag() bool {
+	if x != nil {
+		return x.PublicIdJag
+	}
+	return false
+}
+
+func (x *Client) GetRequireDpop() bool {
+	if x != nil {
+		return x.RequireDpop
+	}
+	return false
+}
+
+func (x *Client) GetWorkload() *Workload {
+	if x != nil {
+		return x.Workload
+	}
+	return nil
 }
 
 // Role gives its members access to servers.
@@ -844,12 +919,12 @@ var File_emas_policy_v1_policy_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a emas/policy/v1/enforcement.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc4\x01\n" +
+	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc4\x01\n" +
 	"\x06Policy\x120\n" +
 	"\aservers\x18\x01 \x03(\v2\x16.emas.policy.v1.ServerR\aservers\x120\n" +
 	"\aclients\x18\x02 \x03(\v2\x16.emas.policy.v1.ClientR\aclients\x12*\n" +
 	"\x05roles\x18\x03 \x03(\v2\x14.emas.policy.v1.RoleR\x05roles\x12*\n" +
-	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\"\xd2\x02\n" +
+	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\"\xd6\x04\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12-\n" +
@@ -858,7 +933,13 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\acontact\x18\x05 \x01(\tR\acontact\x12+\n" +
 	"\x11signing_algorithm\x18\x06 \x01(\tR\x10signingAlgorithm\x12M\n" +
 	"\x15access_token_lifetime\x18\a \x01(\v2\x19.google.protobuf.DurationR\x13accessTokenLifetime\x12=\n" +
-	"\venforcement\x18\b \x01(\v2\x1b.emas.policy.v1.EnforcementR\venforcement\"\x99\x02\n" +
+	"\venforcement\x18\b \x01(\v2\x1b.emas.policy.v1.EnforcementR\venforcement\x12!\n" +
+	"\frequire_dpop\x18\t \x01(\bR\vrequireDpop\x12L\n" +
+	"\x15id_jag_token_lifetime\x18\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\x12idJagTokenLifetime\x12/\n" +
+	"\x13enforces_revocation\x18\v \x01(\bR\x12enforcesRevocation\x12*\n" +
+	"\x05calls\x18\f \x03(\v2\x14.emas.policy.v1.CallR\x05calls\x124\n" +
+	"\bexternal\x18\r \x01(\v2\x18.emas.policy.v1.ExternalR\bexternal\"\x99\x02\n" +
 	"\x05Scope\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
@@ -870,7 +951,7 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\amax_age\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12\x10\n" +
 	"\x03acr\x18\t \x03(\tR\x03acr\x12\x10\n" +
 	"\x03amr\x18\n" +
-	" \x03(\tR\x03amr\"\xf1\x02\n" +
+	" \x03(\tR\x03amr\"\xee\x03\n" +
 	"\x06Client\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12#\n" +
@@ -886,7 +967,10 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\bjwks_uri\x18\n" +
 	" \x01(\tR\ajwksUri\x12\x12\n" +
 	"\x04jwks\x18\v \x01(\tR\x04jwks\x12\x16\n" +
-	"\x06hosted\x18\f \x01(\bR\x06hostedB\r\n" +
+	"\x06hosted\x18\f \x01(\bR\x06hosted\x12\"\n" +
+	"\rpublic_id_jag\x18\r \x01(\bR\vpublicIdJag\x12!\n" +
+	"\frequire_dpop\x18\x0e \x01(\bR\vrequireDpop\x124\n" +
+	"\bworkload\x18\x0f \x01(\v2\x18.emas.policy.v1.WorkloadR\bworkloadB\r\n" +
 	"\v_all_scopes\"\x9e\x01\n" +
 	"\x04Role\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x120\n" +
@@ -941,6 +1025,9 @@ var file_emas_policy_v1_policy_proto_goTypes = []any{
 	(*Test)(nil),                // 7: emas.policy.v1.Test
 	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
 	(*Enforcement)(nil),         // 9: emas.policy.v1.Enforcement
+	(*Call)(nil),                // 10: emas.policy.v1.Call
+	(*External)(nil),            // 11: emas.policy.v1.External
+	(*Workload)(nil),            // 12: emas.policy.v1.Workload
 }
 var file_emas_policy_v1_policy_proto_depIdxs = []int32{
 	1,  // 0: emas.policy.v1.Policy.servers:type_name -> emas.policy.v1.Server
@@ -950,14 +1037,18 @@ var file_emas_policy_v1_policy_proto_depIdxs = []int32{
 	2,  // 4: emas.policy.v1.Server.scopes:type_name -> emas.policy.v1.Scope
 	8,  // 5: emas.policy.v1.Server.access_token_lifetime:type_name -> google.protobuf.Duration
 	9,  // 6: emas.policy.v1.Server.enforcement:type_name -> emas.policy.v1.Enforcement
-	8,  // 7: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
-	5,  // 8: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
-	6,  // 9: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
-	10, // [10:10] is the sub-list for method output_type
-	10, // [10:10] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	8,  // 7: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
+	10, // 8: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
+	11, // 9: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
+	8,  // 10: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
+	12, // 11: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
+	5,  // 12: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
+	6,  // 13: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
+	14, // [14:14] is the sub-list for method output_type
+	14, // [14:14] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_policy_proto_init() }
@@ -965,6 +1056,7 @@ func file_emas_policy_v1_policy_proto_init() {
 	if File_emas_policy_v1_policy_proto != nil {
 		return
 	}
+	file_emas_policy_v1_agents_proto_init()
 	file_emas_policy_v1_enforcement_proto_init()
 	file_emas_policy_v1_policy_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
