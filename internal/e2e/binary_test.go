@@ -24,7 +24,7 @@ func TestBinary(t *testing.T) {
 	})
 	t.Run("serve has no sample identity provider", func(t *testing.T) {
 		t.Parallel()
-		serveHasNoSampleIdP(t, binary)
+		serveHasNoSampleProvider(t, binary)
 	})
 }
 
@@ -102,8 +102,12 @@ func startFreshGuard(t *testing.T, e *emastest.Env) (ping func(accessToken strin
 }
 
 // The binary holds the sample provider for `emas demo`, and it asks for no password.
-func serveHasNoSampleIdP(t *testing.T, binary string) {
+func serveHasNoSampleProvider(t *testing.T, binary string) {
 	e := emastest.Start(t, emastest.Options{})
+	accounts := e.Flow(emastest.Dana).In(sandbox.NewBrowser("")).Open()
+	if !accounts.Has("user-" + emastest.Dana.Subject) {
+		t.Fatalf("got %v, want the sample provider's list of accounts", accounts)
+	}
 	e.Must(e.Stop())
 	e.Config.IdentityProviders = nil
 	text, err := yamlfile.Encode(e.Config)
@@ -114,19 +118,11 @@ func serveHasNoSampleIdP(t *testing.T, binary string) {
 	if page := e.Flow(emastest.Dana).Open(); page.Status != http.StatusServiceUnavailable || !strings.Contains(page.Text("message"), "no identity provider") {
 		t.Errorf("signing in with no provider configured got %v", page)
 	}
-	get := func(address string) int {
-		reply, err := sandbox.Do(t.Context(), http.MethodGet, address, "")
+	for _, base := range []string{e.Issuer, e.Issuer + "/idp/corp", "http://" + e.Config.AdminListen} {
+		page, err := sandbox.NewBrowser("").Open(t.Context(), base+accounts.URL.RequestURI())
 		e.Must(err)
-		return reply.Status
-	}
-	for _, path := range []string{"/.well-known/openid-configuration", "/keys", "/userinfo"} {
-		if get(e.IdP.Origin()+path) == http.StatusNotFound {
-			t.Errorf("%s is not a path of the sample provider", path)
-		}
-		for _, base := range []string{e.Issuer, e.Issuer + "/idp/corp", "http://" + e.Config.AdminListen} {
-			if status := get(base + path); status != http.StatusNotFound {
-				t.Errorf("%s%s answers %d", base, path, status)
-			}
+		if page.Status < http.StatusBadRequest {
+			t.Errorf("%s takes the sample provider's request: %v", base, page)
 		}
 	}
 }
