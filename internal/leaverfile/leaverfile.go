@@ -3,6 +3,7 @@ package leaverfile
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -81,6 +82,7 @@ func Read(file io.Reader) (*Table, error) {
 	if len(text) > maxSize {
 		return nil, errors.New("the file is larger than 16 MiB")
 	}
+	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")) // Excel for Mac ends lines with CR
 	var best *sheet
 	for _, separator := range ",;\t|" {
 		if s := findHeadings(text, separator); s != nil && (best == nil || len(s.headings) > len(best.headings)) {
@@ -143,13 +145,23 @@ func (s *sheet) read() (*Table, error) {
 		}
 		line, _ := s.FieldPos(0)
 		row := Row{line, cell(email), cell(number), cell(hrID), cell(date)}
-		if fault := row.fault(); !blank(cells[min(len(cells), len(s.headings)):]) {
-			problems.Add(fmt.Sprintf("row %d", line), "has more cells than there are headings; put quotes round a value that has the separator in it")
-		} else if fault != "" {
+		if fault := cmp.Or(s.shapeFault(cells), row.fault()); fault != "" {
 			problems.Add(fmt.Sprintf("row %d", line), fault)
 		}
 		table.Rows = append(table.Rows, row)
 	}
+}
+
+var totalLabel = regexp.MustCompile(`^((grand|sub)?total|sum|count)s?$`)
+
+func (s *sheet) shapeFault(cells []string) string {
+	switch {
+	case !blank(cells[min(len(cells), len(s.headings)):]):
+		return "has more cells than there are headings; put quotes round a value that has the separator in it"
+	case totalLabel.MatchString(letters(cmp.Or(cells...))): // whose sum could be someone's employee number
+		return "is a total, not a person; remove it"
+	}
+	return ""
 }
 
 func blank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
