@@ -48,7 +48,7 @@ func (c *cli) listReceiptsCommand() *cobra.Command {
 			return c.show(page, func() {
 				rows := [][]string{{"TIME", "ID", "SOURCE", "EFFECT", "NOT CONFIRMED BY"}}
 				for _, r := range page.Receipts {
-					rows = append(rows, []string{when(r.Committed), r.Id, r.Source, tally(r), outstanding(r)})
+					rows = append(rows, []string{when(r.Committed), r.Id, r.Source, tally(r), cmp.Or(outstanding(r), "-")})
 				}
 				table(rows)
 			})

@@ -25,7 +25,7 @@ type revocation struct {
 func (c *cli) revocation(cmd *cobra.Command) *revocation {
 	r := &revocation{cli: c}
 	reasonFlag(cmd, &r.reason)
-	r.waiting.addFlags(cmd)
+	r.addFlags(cmd)
 	return r
 }
 

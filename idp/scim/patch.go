@@ -146,12 +146,11 @@ func (o object) apply(step operation) {
 	case step.where != "" || step.sub != "" && current.Kind() == '[':
 		o.set(step.attribute, encode(step.applyToList(listOf(current))))
 	case step.op == opAdd && current.Kind() == '[':
-		items := listOf(current)
-		for _, item := range listOf(step.value) {
-			if !slices.ContainsFunc(items, func(have jsontext.Value) bool { return slices.Equal(have, item) }) {
-				items = append(items, item)
-			}
-		}
+		seen := map[string]bool{}
+		items := slices.DeleteFunc(append(listOf(current), listOf(step.value)...), func(item jsontext.Value) (repeat bool) {
+			repeat, seen[string(item)] = seen[string(item)], true
+			return repeat
+		})
 		o.set(step.attribute, encode(items))
 	default:
 		o.set(step.attribute, step.applyToValue(current))

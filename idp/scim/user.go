@@ -138,7 +138,6 @@ func (c *call) saveUser(tx *store.Tx, old *user, attributes object) (*user, erro
 	if err != nil {
 		return nil, err
 	}
-	// Every user is restated as they are, which costs nothing if that is no news.
 	if err := c.report(tx, u, u.active(), append(signals, regrouped...)); err != nil {
 		return nil, err
 	}

@@ -92,7 +92,7 @@ func (d *Directory) SignIn(ctx context.Context, state *registry.State, event aud
 		if err != nil {
 			return err
 		}
-		if refused = p.refuseIfBlocked(); refused != nil {
+		if refused = p.refuseIfBlocked(); len(p.Blocks) > 0 {
 			return nil // the match with a remembered leaver must still be committed
 		}
 		s.Person, s.Epoch, session = p.ID, p.Epoch, &Session{p, s}

@@ -25,14 +25,11 @@ type lifetime struct {
 
 func (l lifetime) lastExpiry(now time.Time) int64 { return max(l.Earlier, now.Unix()+l.Seconds) }
 
-const (
-	lifetimes   store.Table[map[string]lifetime] = "token-lifetimes" // by resource
-	lifetimesID                                  = "current"
-)
+const lifetimes store.Table[map[string]lifetime] = "token-lifetimes" // by resource
 
 // lifetimes returns those that are stored, and the same brought up to date with the policy.
 func (b Book) lifetimes(tx *store.Tx, now time.Time) (stored, current map[string]lifetime, err error) {
-	if found, err := lifetimes.Get(tx, lifetimesID); err == nil {
+	if found, err := lifetimes.Get(tx, only); err == nil {
 		stored = *found
 	} else if !errors.Is(err, store.ErrNotFound) {
 		return nil, nil, err
@@ -61,7 +58,7 @@ func (b Book) NoteLifetimes(ctx context.Context) error {
 		if err != nil || maps.Equal(stored, current) {
 			return err
 		}
-		return lifetimes.Put(tx, lifetimesID, &current, time.Time{})
+		return lifetimes.Put(tx, only, &current, time.Time{})
 	})
 }
 

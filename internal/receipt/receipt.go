@@ -97,6 +97,8 @@ const (
 )
 
 const (
+	// only is the id in a table that has one record.
+	only      = "current"
 	stampSize = 16
 	// Guards confirm within milliseconds, and reconnect within seconds.
 	firstSeal = time.Minute

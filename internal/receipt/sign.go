@@ -20,13 +20,10 @@ import (
 const Type = "emas-receipt+jwt"
 
 // The public keys are kept for good, because receipts outlive a key's place in the ring.
-const (
-	keySets  store.Table[jose.JSONWebKeySet] = "receipt-keys"
-	keySetID                                 = "current"
-)
+const keySets store.Table[jose.JSONWebKeySet] = "receipt-keys"
 
 func keySet(tx *store.Tx) (*jose.JSONWebKeySet, error) {
-	set, err := keySets.Get(tx, keySetID)
+	set, err := keySets.Get(tx, only)
 	if errors.Is(err, store.ErrNotFound) {
 		return &jose.JSONWebKeySet{}, nil
 	}
@@ -55,7 +52,7 @@ func (b Book) sign(tx *store.Tx, s *status) (string, error) {
 	}
 	if public := signer.Public(); len(set.Key(public.KeyID)) == 0 {
 		set.Keys = append(set.Keys, public)
-		if err := keySets.Put(tx, keySetID, set, time.Time{}); err != nil {
+		if err := keySets.Put(tx, only, set, time.Time{}); err != nil {
 			return "", err
 		}
 	}

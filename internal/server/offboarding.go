@@ -34,7 +34,7 @@ func (s *Server) startOffboarding(public *http.ServeMux, api *admin.API) (err er
 		}
 	}
 
-	s.every(500*time.Millisecond, "block the scheduled leavers", people.EnforceDue)
+	s.every(time.Second, "block the scheduled leavers", people.EnforceDue)
 	s.every(time.Second, "keep the receipts", func(ctx context.Context) error {
 		return errors.Join(receipts.NoteLifetimes(ctx), receipts.Seal(ctx, time.Now()))
 	})

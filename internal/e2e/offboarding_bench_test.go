@@ -1,0 +1,147 @@
+package e2e
+
+import (
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/emas/emas/idp/idptest"
+	"github.com/emas/emas/internal/emastest"
+	"github.com/emas/emas/internal/sandbox"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+)
+
+func reportPercentiles(b *testing.B, name string, samples []time.Duration) {
+	slices.Sort(samples)
+	for _, p := range []int{50, 99} {
+		b.ReportMetric(samples[(len(samples)*p+99)/100-1].Seconds()*1000, fmt.Sprintf("%s-p%d-ms", name, p))
+	}
+}
+
+// BenchmarkWebhookToRefusal times from sending a signed webhook until the last
+// of 100 guards, on 3 replicas, has answered 401. Use -benchtime 300x.
+func BenchmarkWebhookToRefusal(b *testing.B) {
+	c := startCompany(b, emastest.Options{Redis: true})
+	replicas := []*sandbox.Replica{c.Replica, c.NewReplica(), c.NewReplica()}
+	guards := make([]http.Handler, 100)
+	for i := range guards {
+		guards[i] = c.guardAt(replicas[i%3].URL, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(http.StatusAccepted)
+		})).Config.Handler
+	}
+	// Guards are asked without a socket, or asking would take longer than what is measured.
+	ask := func(guard http.Handler, token string) int {
+		request, _ := http.NewRequest(http.MethodPost, c.Tickets.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"ping"}`))
+		request.Header.Set("Content-Type", "application/json")
+		request.Header.Set("Authorization", "Bearer "+token)
+		response := httptest.NewRecorder()
+		guard.ServeHTTP(response, request)
+		return response.Code
+	}
+	var refused, confirmed []time.Duration
+	for b.Loop() {
+		u := c.hire()
+		token := c.Flow(u).Tokens().AccessToken
+		for _, g := range guards {
+			if status := ask(g, token); status != http.StatusAccepted {
+				b.Fatalf("before the webhook a guard answered %d", status)
+			}
+		}
+		body, answered := hrBody("terminated", time.Now(), byEmail(u)), make(chan *sandbox.Reply, 1)
+		header, to := c.standardHeaders(hrSecret, rand.Text(), time.Now(), body), replicas[len(refused)%3]
+		start := time.Now()
+		go func() {
+			reply, _ := sandbox.Do(b.Context(), http.MethodPost, to.URL+"/webhooks/hr", body, header...) // with no reply, no guard refuses
+			answered <- reply
+		}()
+		for _, g := range guards {
+			for ask(g, token) != http.StatusUnauthorized {
+				if time.Sleep(200 * time.Microsecond); time.Since(start) > 10*time.Second {
+					b.Fatal("a guard did not refuse")
+				}
+			}
+		}
+		refused = append(refused, time.Since(start))
+
+		r, last := c.receipt(c.field(c.OK(<-answered), "receipt"), (*adminv1.Receipt).GetFinal), time.Duration(0)
+		for _, g := range r.Servers[0].Guards {
+			last = max(last, g.Confirmed.AsTime().Sub(start))
+		}
+		if confirmed = append(confirmed, last); len(r.Servers[0].Guards) <= len(guards) {
+			b.Fatalf("the receipt has only %d guards", len(r.Servers[0].Guards))
+		}
+	}
+	b.ReportMetric(0, "ns/op") // most of it is signing in
+	reportPercentiles(b, "refused", refused)
+	reportPercentiles(b, "confirmed", confirmed)
+}
+
+// provisionMany creates n SCIM users, as several of a provider's workers would.
+func (c company) provisionMany(n int) []string {
+	const workers = 32
+	ids := make([]string, n)
+	var working sync.WaitGroup
+	for w := range workers {
+		working.Go(func() {
+			for i := w; i < n; i += workers {
+				name := strings.ToLower(rand.Text())
+				ids[i] = c.provision(idptest.User{Subject: name, Email: name + "@acme.example", EmployeeNumber: name})
+			}
+		})
+	}
+	working.Wait()
+	return ids
+}
+
+// BenchmarkSCIM takes the same steps in a small and a large directory, with
+// half of everyone in one group. Use -benchtime 100x.
+func BenchmarkSCIM(b *testing.B) {
+	for _, store := range []string{"bbolt", "redis"} {
+		for _, people := range []int{1000, 100_000} {
+			b.Run(fmt.Sprintf("%s/%d", store, people), func(b *testing.B) { benchmarkSCIM(b, store == "redis", people) })
+		}
+	}
+}
+
+func benchmarkSCIM(b *testing.B, redis bool, people int) {
+	c := startCompany(b, emastest.Options{Redis: redis, Configure: groupsFromSCIM})
+	took := map[string]time.Duration{}
+	perItem := func(name string, items int, step func()) {
+		start := time.Now()
+		step()
+		took[name] += time.Since(start) / time.Duration(items)
+	}
+	var ids []string
+	var group string
+	perItem("load-person", people, func() { ids = c.provisionMany(people) })
+	perItem("load-member", people/2, func() { group = c.createGroup("support-team", ids[:people/2]...) })
+	report := func(rounds int) {
+		for name, total := range took {
+			b.ReportMetric(float64(total.Microseconds())/float64(rounds), name+"-µs")
+		}
+		clear(took)
+	}
+	loaded := maps.Clone(took)
+	clear(took)
+	round := 0
+	for ; b.Loop(); round++ {
+		id := ids[round%(people/2)]
+		perItem("remove-member", 1, func() { c.patch(group, `{"op":"Remove","path":"members","value":`+memberList(id)+`}`) })
+		perItem("add-member", 1, func() { c.patch(group, `{"op":"Add","path":"members","value":`+memberList(id)+`}`) })
+		perItem("rename-group", 1, func() { c.patch(group, fmt.Sprintf(`{"op":"Replace","path":"displayName","value":"team-%d"}`, round)) })
+		perItem("deactivate", 1, func() { c.patch("/Users/"+id, `{"op":"Replace","path":"active","value":"False"}`) })
+		perItem("last-page", 1, func() { c.OK(c.scim(http.MethodGet, fmt.Sprintf("/Users?startIndex=%d", people-99), "")) })
+	}
+	report(round)
+	took = loaded
+	perItem("clear-member", people/2, func() { c.patch(group, `{"op":"remove","path":"members"}`) })
+	report(1)
+	b.ReportMetric(0, "ns/op")
+}
