@@ -190,7 +190,7 @@ func (s *Server) unlisted(v *visit, form url.Values) error {
 // if the request or its scopes need more of the sign-in than it has.
 func (s *Server) decide(v *visit, session *directory.Session) (*grant.Decision, *idp.Demand, error) {
 	a, auth := v.authorization, session.SignIn.Authentication
-	a.request.Person, a.request.Authentication = session.Person, auth
+	a.request.Person, a.request.Authentication, a.request.InBrowser = session.Person, auth, true
 	decision, err := s.Grants.Decide(s.Store.View(v.ctx), &a.request)
 	if err != nil {
 		return nil, nil, err

@@ -48,7 +48,8 @@ type Server struct {
 	verifier     *token.Verifier
 	proofs       dpop.Checker // at userinfo
 
-	signInBytes, allSignInBytes, revocations, codeGuesses, polls *limit.Keyed
+	signInBytes                     *limit.Budget
+	revocations, codeGuesses, polls *limit.Keyed
 }
 
 // New returns the endpoints.
@@ -63,7 +64,7 @@ func New(services Services) *Server {
 	return &Server{
 		Services: services, issuer: issuer, cookiePrefix: cookiePrefix,
 		oauth: newFosite(), verifier: token.NewVerifier(issuer),
-		signInBytes: limit.New(16<<10, 2<<20), allSignInBytes: limit.New(128<<10, 16<<20),
+		signInBytes: limit.NewBudget(256<<10, 32<<20),
 		revocations: limit.New(1, 1000), codeGuesses: limit.New(0.1, 30), polls: limit.New(1.25/pollInterval.Seconds(), 2),
 	}
 }

@@ -42,23 +42,31 @@ func wantIn(t *testing.T, text string, parts ...string) {
 	}
 }
 
+// replicasOf returns the URLs of two replicas on Redis, or of the only one on bbolt.
+func replicasOf(e *emastest.Env) []string {
+	if e.Redis == nil {
+		return []string{e.URL}
+	}
+	return []string{e.URL, e.NewReplica().URL}
+}
+
 // race sends one token request 32 times at once, shared among the replicas.
 func race(t *testing.T, e *emastest.Env, form url.Values) []*sandbox.Reply {
-	replicas := []string{e.URL}
-	if e.Redis != nil {
-		replicas = append(replicas, e.NewReplica().URL)
-	}
-	replies, errs := make([]*sandbox.Reply, 32), make([]error, 32)
+	return raceAt(t, replicasOf(e), form)
+}
+
+func raceAt(t *testing.T, replicas []string, form url.Values) []*sandbox.Reply {
+	replies := make([]*sandbox.Reply, 32)
 	var racers sync.WaitGroup
 	for i := range replies {
 		racers.Go(func() {
-			replies[i], errs[i] = sandbox.PostForm(t.Context(), replicas[i%len(replicas)]+metadata.TokenPath, form)
+			var err error
+			if replies[i], err = sandbox.PostForm(t.Context(), replicas[i%len(replicas)]+metadata.TokenPath, form); err != nil {
+				replies[i] = &sandbox.Reply{Body: err.Error()}
+			}
 		})
 	}
 	racers.Wait()
-	for _, err := range errs {
-		e.Must(err)
-	}
 	return replies
 }
 

@@ -31,12 +31,14 @@ type ticket struct {
 	Demanded bool   `json:"d,omitzero"`
 	// Shown is the scopes on the page. Only such a ticket can be approved.
 	Shown []string `json:"s,omitempty"`
+	// Approval is for how long the page offered both separated labels.
+	Approval int64 `json:"a,omitzero"`
 }
 
-func newTicket(v *visit, session *directory.Session, demanded bool, shown []string) string {
+func newTicket(v *visit, session *directory.Session, demanded bool, shown *grant.Decision) string {
 	plain, _ := json.Marshal(ticket{ // plain ASCII cannot fail
 		v.authorization.form.Encode(), session.Person.ID, session.Person.Epoch,
-		time.Now().Add(ticketLifetime).Unix(), demanded, shown,
+		time.Now().Add(ticketLifetime).Unix(), demanded, shown.Scopes, int64(shown.Approval),
 	})
 	return base64.RawURLEncoding.EncodeToString(v.state.Keys.Seal("ticket", plain))
 }
@@ -90,7 +92,8 @@ func (s *Server) proceed(v *visit, session *directory.Session, demanded bool) er
 	case !client.AllScopes || len(decision.Scopes) == 0 || !a.satisfiedBy(session.SignIn.Authentication, ticketLifetime):
 		return grant.ErrUnmet.Because(session.SignIn.Authentication.String())
 	}
-	if client.Doc.SkipConsent && !client.Public && a.userCode == "" {
+	routine := a.userCode == "" && decision.Approval == 0
+	if routine && client.Doc.SkipConsent && !client.Public {
 		return s.approve(v, session, decision)
 	}
 	if a.prompts("none") {
@@ -100,7 +103,7 @@ func (s *Server) proceed(v *visit, session *directory.Session, demanded bool) er
 	if err != nil {
 		return err
 	}
-	return s.showConsent(v, decision, newTicket(v, session, demanded, decision.Scopes), remembered && !a.prompts("consent") && a.userCode == "")
+	return s.showConsent(v, decision, newTicket(v, session, demanded, decision), remembered && routine && !a.prompts("consent"))
 }
 
 var sameOrigin = http.NewCrossOriginProtection()
@@ -128,6 +131,7 @@ func (s *Server) answer(v *visit) error {
 	if err != nil {
 		return err
 	}
+	decision.Approval = min(decision.Approval, time.Duration(t.Approval))
 	if decision.Scopes = policy.Intersect(t.Shown, decision.Scopes); len(decision.Scopes) == 0 {
 		return errStaleTicket.Because("none of the scopes on the page can be given now")
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/internal/registry"
@@ -115,7 +116,8 @@ var errUserCode = refusal.InvalidRequest.Say("That code is not right, has expire
 
 // validateDevice is validate for a request that a device has left waiting.
 func (s *Server) validateDevice(v *visit, form url.Values) error {
-	if !s.codeGuesses.Allow(v.event.Address, 1) {
+	guesser := limit.Address(v.event.Address)
+	if !s.codeGuesses.Allow(guesser, 1) {
 		return refusal.Unavailable.Say("There have been too many wrong codes from your address. Try again shortly.")
 	}
 	userCode := userCodeIn(form.Get("user_code"))
@@ -125,7 +127,7 @@ func (s *Server) validateDevice(v *visit, form url.Values) error {
 	} else if err != nil {
 		return err
 	}
-	s.codeGuesses.Refund(v.event.Address, 1)
+	s.codeGuesses.Refund(guesser, 1)
 	client, err := s.Clients.Resolve(v.ctx, v.state, d.Client)
 	if err != nil {
 		return err

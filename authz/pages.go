@@ -90,16 +90,17 @@ type view struct {
 	RedirectHost                         string
 	Loopback, Remembered                 bool
 	Scopes, Withheld                     []*policyv1.Scope
+	ApprovalMinutes                      int
 	Ticket, UserCode                     string
 
 	Message, Ref, Contact, ContactURL, UnlistedClient string
 	Temporary                                         bool
 	ReturnURL                                         template.URL
 
-	Providers     []*idp.Provider
-	Hidden        url.Values
-	ByEmail       bool
-	UnknownDomain bool
+	Providers []*idp.Provider
+	Hidden    url.Values
+	ByEmail   bool
+	Typed     string // an email whose domain is not known
 }
 
 func (s *Server) view(v *visit, title string) *view {
@@ -148,7 +149,7 @@ func (s *Server) showProviders(v *visit) error {
 	page := s.view(v, "Sign in")
 	page.Providers, page.Hidden = s.Directory.Providers, maps.Clone(v.authorization.form)
 	page.ByEmail = slices.ContainsFunc(page.Providers, func(p *idp.Provider) bool { return len(p.Domains()) > 0 })
-	page.UnknownDomain = page.Hidden.Has("login_hint")
+	page.Typed = page.Hidden.Get("login_hint")
 	page.Hidden.Del("login_hint")
 	page.Hidden.Del("idp")
 	return render(v, http.StatusOK, "providers.html", page)
@@ -157,7 +158,7 @@ func (s *Server) showProviders(v *visit) error {
 func (s *Server) showConsent(v *visit, d *grant.Decision, ticket string, remembered bool) error {
 	a := v.authorization
 	page, server := s.view(v, "Allow access?"), a.request.Server
-	page.Ticket, page.Remembered = ticket, remembered
+	page.Ticket, page.Remembered, page.ApprovalMinutes = ticket, remembered, int(d.Approval.Minutes())
 	if page.UserCode = a.userCode; a.userCode == "" {
 		page.RedirectHost, page.Loopback = uri.Host(a.client.redirect), uri.IsLoopbackRedirect(a.client.redirect)
 	}

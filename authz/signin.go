@@ -13,6 +13,7 @@ import (
 
 	"github.com/emas/emas/idp"
 	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/internal/store"
 )
@@ -111,7 +112,7 @@ func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, 
 
 // chargeSignIn caps the bytes that strangers can leave in the store.
 func (s *Server) chargeSignIn(c *call, size int) error {
-	if !s.signInBytes.Allow(c.event.Address, size) || !s.allSignInBytes.Allow("", size) {
+	if !s.signInBytes.Allow(c.event.Address, size) {
 		return refusal.Unavailable.Say("Too many sign-ins have been started and not finished. Try again shortly.")
 	}
 	return nil
@@ -168,14 +169,13 @@ func (s *Server) callback(v *visit) error {
 		return providerRefusal(provider, err)
 	}
 	s.signInBytes.Refund(v.event.Address, t.size())
-	s.allSignInBytes.Refund("", t.size())
 	session, cookie, err := s.Directory.SignIn(v.ctx, v.state, v.event, provider.Name(), identity)
 	if err != nil {
 		return err
 	}
 	s.setCookie(v, sessionName, cookie, s.Config.Lifetimes.BrowserSession.AsDuration())
 	// A redirect, so that the provider's code leaves the address bar and reloading is harmless.
-	v.goTo(s.issuer + consentPath + "?ticket=" + newTicket(v, session, t.Demanded, nil))
+	v.goTo(s.issuer + consentPath + "?ticket=" + newTicket(v, session, t.Demanded, &grant.Decision{}))
 	return nil
 }
 

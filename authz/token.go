@@ -25,6 +25,7 @@ type tokenResponse struct {
 	TokenType       string `json:"token_type"`
 	ExpiresIn       int64  `json:"expires_in"`
 	Scope           string `json:"scope"`
+	Resource        string `json:"resource"`
 	RefreshToken    string `json:"refresh_token,omitzero"`
 	IDToken         string `json:"id_token,omitzero"`
 }
@@ -178,13 +179,16 @@ func (x *exchange) issue(r *grant.Request) (_ *tokenResponse, err error) {
 		return nil, x.denied(r, err)
 	}
 	c := x.access.Claims
-	return &tokenResponse{AccessToken: x.access.Token, TokenType: c.Type(), ExpiresIn: c.Expires - c.IssuedAt, Scope: c.Scope}, nil
+	return &tokenResponse{
+		AccessToken: x.access.Token, TokenType: c.Type(), ExpiresIn: c.Expires - c.IssuedAt, Scope: c.Scope, Resource: c.Audience,
+	}, nil
 }
 
 // denied turns policy's refusal into the one that makes a client sign in again.
 func (x *exchange) denied(r *grant.Request, err error) error {
 	refused := refusal.From(err)
-	if refused.Code != refusal.AccessDenied && refused.Code != refusal.UnmetAuthentication {
+	approvable := r.Grant != nil && errors.Is(err, grant.ErrSeparated)
+	if refused.Code != refusal.AccessDenied && refused.Code != refusal.UnmetAuthentication && !approvable {
 		return err
 	}
 	if refused.Code == refusal.AccessDenied && r.Grant != nil {

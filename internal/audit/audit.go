@@ -12,6 +12,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/emas/emas/internal/limit"
@@ -41,13 +42,16 @@ type Event struct {
 
 	Error  refusal.Code `json:"error,omitzero"`
 	Reason string       `json:"reason,omitzero"`
+	// Omitted counts the refusals since the last one recorded that were over their callers' limits.
+	Omitted uint64 `json:"refusals_omitted,omitzero"`
 }
 
 // The types of the events that are too many to keep for the whole retention.
 const (
-	SignedIn  = "person.signed_in"
-	Consented = "consent.given"
-	Refused   = "request.refused"
+	SignedIn     = "person.signed_in"
+	Consented    = "consent.given"
+	Refused      = "request.refused"
+	TokenRevoked = "token.revoked"
 )
 
 const routineRetention = 30 * 24 * time.Hour
@@ -65,12 +69,17 @@ type Log struct {
 	file      *file
 	logger    *slog.Logger
 
-	strangers, actors *limit.Keyed
+	strangers *limit.Budget
+	actors    *limit.Keyed
+	omitted   atomic.Uint64
 }
 
 // New returns a log that writes its lines to out. Close it to flush them.
 func New(s *store.Store, retention time.Duration, out io.Writer, logger *slog.Logger) *Log {
-	return &Log{s, retention, newFile(out, logger), logger, limit.New(0.1, 500), limit.New(1.0/60, 100)}
+	return &Log{
+		store: s, retention: retention, file: newFile(out, logger), logger: logger,
+		strangers: limit.NewBudget(0.25, 5120), actors: limit.New(1.0/30, 300),
+	}
 }
 
 // Close writes the lines that are waiting.
@@ -104,7 +113,7 @@ func (l *Log) Record(tx *store.Tx, e Event) error {
 
 func (l *Log) put(tx *store.Tx, e *Event) error {
 	retention := l.retention
-	if e.Type == SignedIn || e.Type == Consented || e.Type == Refused {
+	if e.Type == SignedIn || e.Type == Consented || e.Type == Refused || e.Type == TokenRevoked {
 		retention = min(retention, routineRetention)
 	}
 	expires := e.Time.Add(retention)
@@ -115,35 +124,31 @@ func (l *Log) put(tx *store.Tx, e *Event) error {
 	return events.Put(tx, e.Ref, e, expires)
 }
 
-// Refuse records a refusal and returns its reference id. The file gets every
-// one. The store gets a limited number from strangers and from each actor.
+// Refuse records a refusal and returns its reference id. Past a limit for each
+// caller it only counts it, so that a flood cannot push real events out.
 func (l *Log) Refuse(ctx context.Context, e Event, r *refusal.Error) string {
-	e.Type, e.Error, e.Reason = Refused, r.Code, clip(r.Error(), 2000)
-	e.Client, e.GrantType = clip(e.Client, 300), clip(e.GrantType, 100)
-	if asked := strings.Join(e.Asked, " "); len(asked) > 1000 {
-		e.Asked = strings.Fields(clip(asked, 1000))
-	}
 	e.stamp()
-	l.file.write(&e)
-	budget := l.actors
-	if e.Actor == "" {
-		budget = l.strangers
-	}
-	if !budget.Allow(e.Actor, 1) {
+	if e.Actor == "" && !l.strangers.Allow(e.Address, 1) || e.Actor != "" && !l.actors.Allow(e.Actor, 1) {
+		l.omitted.Add(1)
 		return e.Ref
 	}
+	e.Type, e.Error, e.Reason, e.Omitted = Refused, r.Code, clip(r.Error(), 1000), l.omitted.Swap(0)
+	e.Client, e.Asked = clip(e.Client, 300), strings.Fields(clip(strings.Join(e.Asked, " "), 500))
+	l.file.write(&e)
 	save := func() {
 		err := l.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return l.put(tx, &e) })
 		if err != nil && !errors.Is(err, store.ErrClosed) {
 			l.logger.Error("a refusal is only in the audit file", "ref", e.Ref, "error", err)
 		}
 	}
-	if r.Code != refusal.Unavailable {
-		save()
-		return e.Ref
+	if r.Code == refusal.Unavailable {
+		l.logger.Warn("answered temporarily_unavailable", "ref", e.Ref, "reason", e.Reason)
 	}
-	l.logger.Warn("answered temporarily_unavailable", "ref", e.Ref, "reason", e.Reason)
-	go save() // the store may be what is down, so the answer must not wait for it
+	if errors.Is(r, refusal.ErrFault) {
+		go save() // the store may be what is down, so the answer must not wait for it
+	} else {
+		save()
+	}
 	return e.Ref
 }
 

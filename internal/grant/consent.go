@@ -44,17 +44,24 @@ func (s *Service) Remembered(tx *store.Tx, r *Request, d *Decision, redirectURI 
 // New returns a grant for what was decided, which waits for [Service.Approve].
 func (s *Service) New(r *Request, d *Decision, signIn *directory.SignIn) *Grant {
 	now := time.Now()
-	return &Grant{
+	g := &Grant{
 		ID: rand.Text(), Salt: rand.Text(),
 		Person: r.Person.ID, SignIn: signIn.ID, Client: r.Client.ID, Resource: r.Server.Resource,
 		Scopes: d.Scopes, Roles: d.Roles, Revision: r.State.Revision,
 		Created: now, Used: now, Expires: signIn.Expires,
 	}
+	if d.Approval > 0 {
+		g.ApprovedUntil = now.Add(d.Approval)
+	}
+	return g
 }
 
 // Approve stores a new grant, whose code can then be redeemed, and remembers the consent.
 func (s *Service) Approve(tx *store.Tx, r *Request, g *Grant, event audit.Event) error {
 	event.Type, event.Grant, event.Granted, event.Roles = audit.Consented, g.ID, g.Scopes, g.Roles
+	if !g.ApprovedUntil.IsZero() {
+		event.Reason = "approved holding both separated labels until " + g.ApprovedUntil.UTC().Format(time.RFC3339)
+	}
 	remembered := &consent{r.Server.Expand(g.Scopes), r.Person.Epoch}
 	return errors.Join(
 		g.save(tx),

@@ -40,6 +40,8 @@ type Request struct {
 	Key string
 	// Asserted is set for an ID-JAG, whose tokens have their own lifetime.
 	Asserted bool
+	// InBrowser is set while the person can still be asked for an approval.
+	InBrowser bool
 }
 
 // ErrOwner refuses a workload that stops with its owner.
@@ -51,8 +53,12 @@ type Decision struct {
 	Scopes []string // sorted
 	// Unmet scopes are permitted, but need a fresher or stronger sign-in.
 	Unmet []*policyv1.Scope
-	// Until is when the first scope's max_age runs out, if any has one.
+	// Until is when the first scope's max_age or approval runs out, if any has one.
 	Until time.Time
+	// Approval is set if the scopes need the person to allow both separated labels, and is for how long.
+	Approval time.Duration
+
+	holding *holding // set if the scopes have a separated label
 }
 
 // Decide applies the person's standing and the policy. A decision may have no
@@ -81,7 +87,7 @@ func (s *Service) Decide(tx *store.Tx, r *Request) (*Decision, error) {
 	for _, name := range scopes {
 		d.admit(r, name)
 	}
-	return d, nil
+	return d, s.separate(tx, r, d)
 }
 
 // choose returns the permitted scopes that the request asks for.
@@ -94,7 +100,7 @@ func (r *Request) choose(permitted []string) []string {
 		return policy.Intersect(r.Scopes, permitted)
 	case r.Grant == nil:
 		return policy.Intersect(r.Server.Baseline, permitted)
-	case policy.Covers(permitted, r.Grant.Scopes) && !slices.ContainsFunc(r.Grant.Scopes, r.demanding):
+	case policy.Covers(permitted, r.Grant.Scopes) && !slices.ContainsFunc(permitted, r.demanding):
 		return r.Grant.Scopes
 	}
 	return permitted // a scope that falls away leaves behind those that it implied
@@ -109,7 +115,7 @@ func (r *Request) withinCeiling(permitted []string) []string {
 
 func (r *Request) demanding(name string) bool {
 	scope := r.Server.Scope(name)
-	return scope.MaxAge != nil || len(scope.Acr)+len(scope.Amr) > 0
+	return scope.MaxAge != nil || len(scope.Acr)+len(scope.Amr)+len(scope.Labels) > 0
 }
 
 // A scope with less time left than this is not worth giving.

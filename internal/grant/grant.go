@@ -33,13 +33,17 @@ type Grant struct {
 	Used     time.Time `json:"used"`
 	Expires  time.Time `json:"expires"`
 	Ended    string    `json:"ended,omitzero"` // why
+	// ApprovedUntil is how long the person allowed it both separated labels.
+	ApprovedUntil time.Time `json:"approved_until,omitzero"`
 
 	Challenge   string `json:"challenge"`
 	RedirectURI string `json:"redirect_uri"`
 	Nonce       string `json:"nonce,omitzero"` // for its first ID token
 	// Key is the thumbprint of the DPoP key without which its code or refresh tokens are no good.
-	Key      string `json:"key,omitzero"`
-	Failures int    `json:"failures,omitzero"` // to redeem the code
+	Key string `json:"key,omitzero"`
+	// Proven is set if its client authenticated, as it then always must.
+	Proven   bool `json:"proven,omitzero"`
+	Failures int  `json:"failures,omitzero"` // to redeem the code
 
 	Salt string `json:"salt"`
 	// Generation 0 is the code. Each later one is a refresh token.
@@ -81,7 +85,9 @@ var ErrOver = refusal.InvalidGrant.Say("The code or refresh token is not valid, 
 // Session returns the session behind a grant, or a refusal if the grant is over.
 func (s *Service) Session(tx *store.Tx, state *registry.State, g *Grant) (*directory.Session, error) {
 	ended := func(t revocation.Target) bool { return state.Ended(t, g.Revision) }
-	switch {
+	switch server := state.Policy.ServerAt(g.Resource); {
+	case server != nil && server.Resource != g.Resource:
+		return nil, ErrOver.Because("the server's resource is now spelt " + server.Resource)
 	case g.Ended != "":
 		return nil, ErrOver.Because("the grant was ended: " + g.Ended)
 	case time.Since(g.Used) > s.Lifetimes.GrantIdle.AsDuration():
@@ -107,22 +113,24 @@ func (s *Service) Touch(tx *store.Tx, g *Grant) error {
 
 // End ends a grant and its access tokens. The event gives the actor and the reason.
 func (s *Service) End(tx *store.Tx, g *Grant, event audit.Event) error {
+	cutoff := revocation.Grant(g.Resource, g.ID).Below(revocation.Ever)
+	if g.Ended != "" {
+		return journal.Cut(tx, cutoff) // the first commit may not have been replicated
+	}
 	g.Ended = event.Reason
 	event.Type, event.Grant, event.Person, event.Client = "grant.ended", g.ID, g.Person, g.Client
 	byPerson.Remove(tx, g.indexEntry())
 	return errors.Join(
 		g.save(tx),
-		journal.Cut(tx, revocation.Grant(g.Resource, g.ID).Below(revocation.Ever)),
+		journal.Cut(tx, cutoff),
 		s.Audit.Record(tx, event),
 	)
 }
 
 // EndToken ends one access token.
 func (s *Service) EndToken(tx *store.Tx, c *token.Claims, event audit.Event) error {
-	event.Type, event.Token, event.Grant = "token.revoked", c.ID, c.Grant
-	s.Audit.Note(tx, event)
-	cutoff := revocation.Token(c.Audience, c.ID).Below(revocation.Ever)
-	return journal.Cut(tx, cutoff)
+	event.Type, event.Token, event.Grant = audit.TokenRevoked, c.ID, c.Grant
+	return errors.Join(journal.Cut(tx, revocation.Token(c.Audience, c.ID).Below(revocation.Ever)), s.Audit.Record(tx, event))
 }
 
 // Live returns a person's grants that could still be refreshed.
@@ -136,6 +144,12 @@ func (s *Service) Live(ctx context.Context, state *registry.State, personID stri
 	for i := range ids {
 		ids[i] = strings.TrimPrefix(ids[i], personID+"/")
 	}
+	live, err := s.live(tx, state, ids)
+	slices.SortFunc(live, func(a, b *Grant) int { return b.Used.Compare(a.Used) })
+	return live, err
+}
+
+func (s *Service) live(tx *store.Tx, state *registry.State, ids []string) ([]*Grant, error) {
 	all, err := grants.GetAll(tx, ids)
 	if err != nil {
 		return nil, err
@@ -148,6 +162,5 @@ func (s *Service) Live(ctx context.Context, state *registry.State, personID stri
 			return nil, err
 		}
 	}
-	slices.SortFunc(live, func(a, b *Grant) int { return b.Used.Compare(a.Used) })
 	return live, nil
 }

@@ -34,12 +34,13 @@ type Access struct {
 	Claims *token.Claims
 }
 
-var errUnbound = refusal.InvalidDPoPProof.Say("Tokens for this client or server must be bound to a key. Send a DPoP proof.")
+// ErrUnbound refuses a request that needs a DPoP key and has none.
+var ErrUnbound = refusal.InvalidDPoPProof.Say("Tokens for this client or server must be bound to a key. Send a DPoP proof.")
 
 // Issue decides a request, signs its token and audits it once tx commits.
 func (s *Service) Issue(tx *store.Tx, r *Request, event audit.Event) (*Access, error) {
 	if r.Key == "" && (r.Server.RequireDpop || r.Client.Doc.RequireDpop && r.Parent == nil) {
-		return nil, errUnbound
+		return nil, ErrUnbound
 	}
 	d, err := s.Decide(tx, r)
 	if err != nil {
@@ -61,6 +62,11 @@ func (s *Service) Issue(tx *store.Tx, r *Request, event audit.Event) (*Access, e
 	}
 	if len(access.Token) > token.MaxSize {
 		return nil, fmt.Errorf("the token would be over %d bytes, because %d roles give this access; merge some", token.MaxSize, len(d.Roles))
+	}
+	if d.holding != nil {
+		if err := d.holding.hold(tx, r, access.Claims); err != nil {
+			return nil, err
+		}
 	}
 	event.Token, event.Granted, event.Roles = access.Claims.ID, d.Scopes, d.Roles
 	s.Audit.Note(tx, event)

@@ -60,6 +60,9 @@ func Check(doc *policyv1.Policy, d Deployment) error {
 		c.name(path, role.Name, names)
 		c.role(path, role)
 	}
+	for i, s := range doc.GetSeparations() {
+		c.separation(problem.At("separations", i), s)
+	}
 	sound := len(c.List) == 0
 	for i, test := range doc.GetTests() {
 		c.test(problem.At("tests", i), test, sound)
@@ -170,6 +173,7 @@ func (c *checker) scope(path string, s *Server, scope *policyv1.Scope, names map
 		c.unique(path+".name", scope.Name, names)
 	}
 	c.scopesOf(s, path+".implies", scope.Implies)
+	c.labels(path+".labels", scope.Labels)
 	if d := scope.MaxAge; d != nil && d.AsDuration() < shortestMaxAge {
 		c.Add(path+".max_age", "must be at least 5m")
 	}
@@ -187,13 +191,17 @@ func (c *checker) role(path string, role *policyv1.Role) {
 		if len(access.Scopes) == 0 {
 			c.Add(path+".scopes", "needs scopes: list those that the role gives")
 		}
-		if len(access.Clients) == 0 {
-			c.Add(path+".clients", `needs clients: list their names, or ["*"] for every listed client`)
-		}
-		for j, name := range access.Clients {
-			if name != everyClient {
-				c.clientNamed(problem.At(path+".clients", j), name)
-			}
+		c.clientList(path+".clients", access.Clients)
+	}
+}
+
+func (c *checker) clientList(path string, names []string) {
+	if len(names) == 0 {
+		c.Add(path, `needs clients: list their names, or ["*"] for every listed client`)
+	}
+	for i, name := range names {
+		if name != everyClient {
+			c.clientNamed(problem.At(path, i), name)
 		}
 	}
 }

@@ -69,5 +69,11 @@ func compileClient(doc *policyv1.Client, issuer string) []*Client {
 // Fetched reports whether the client is described by a document on another host.
 func (c *Client) Fetched() bool { return uri.IsDocumentID(c.ID) && !c.Doc.Hosted }
 
+// TakesSecret reports whether the client has no stronger way to authenticate.
+// Giving it one retires its secrets.
+func (c *Client) TakesSecret() bool {
+	return !uri.IsDocumentID(c.ID) && c.Doc.Jwks == "" && c.Doc.JwksUri == "" && c.Doc.Workload == nil
+}
+
 // MayUse reports whether the client may use a grant type.
 func (c *Client) MayUse(grantType string) bool { return slices.Contains(c.GrantTypes, grantType) }

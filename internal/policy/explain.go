@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -16,10 +17,11 @@ func (p *Policy) Explain(who Principal, c *Client, s *Server, op Operation) (all
 		if others := p.ClientsFor(who, s); len(others) > 0 {
 			return false, fmt.Sprintf("their roles give %s only through %s, not through %s", s.Name, list(others), c.Name)
 		}
+		holds := "they hold no role"
 		if roles := p.RolesOf(who); len(roles) > 0 {
-			return false, fmt.Sprintf("none of their roles (%s) gives access to %s", list(roles), s.Name)
+			holds = "they hold " + list(roles)
 		}
-		return false, "they hold no role"
+		return false, fmt.Sprintf("%s; %s is given by %s", holds, s.Name, cmp.Or(list(s.RoleNames()), "no role"))
 	}
 	gives := fmt.Sprintf("their roles (%s) give %s", list(permission.Roles), list(permission.Scopes))
 	if op == (Operation{}) {
@@ -57,10 +59,26 @@ func (p *Policy) WhyNoRole(who Principal) string {
 			return fmt.Sprintf("The policy has %q under the wrong key: swap groups and app_roles.", name)
 		}
 	}
-	return fmt.Sprintf("None of the groups or app roles received is one that the policy names (%s). The policy must spell them as the provider sends them; Entra sends groups as ids.", list(wanted[:min(len(wanted), 10)]))
+	return fmt.Sprintf("None of the groups or app roles received is one that the policy names (%s). The policy must spell them as the provider sends them; Entra sends groups as ids.", list(wanted))
 }
 
-func list(names []string) string { return strings.Join(names, ", ") }
+// RoleNames returns the roles that give any access to the server.
+func (s *Server) RoleNames() []string {
+	var names []string
+	for _, r := range s.rules {
+		names = append(names, r.role.Name)
+	}
+	return slices.Compact(names)
+}
+
+// list spells out the first few names.
+func list(names []string) string {
+	const most = 10
+	if len(names) > most {
+		return fmt.Sprintf("%s and %d more", list(names[:most]), len(names)-most)
+	}
+	return strings.Join(names, ", ")
+}
 
 // test checks one of the policy's own tests, and runs it if the rest is sound.
 func (c *checker) test(path string, t *policyv1.Test, run bool) {

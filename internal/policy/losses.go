@@ -25,14 +25,19 @@ func (p *Policy) Losses(next *Policy) []revocation.Target {
 	}
 	for _, s := range p.servers {
 		now := next.ServerAt(s.Resource)
-		if now == nil || now.Resource != s.Resource || demandsChanged(s, now) {
-			lost = append(lost, revocation.Server(s.Resource))
-			continue
+		if now != nil && now.Resource != s.Resource {
+			now = nil
 		}
+		// A callee's guards stop hearing of a server that no longer calls it.
 		for _, call := range s.Calls {
-			if callee := p.servers[call.Server]; callee != nil && !Covers(now.MayCall(next.ServerAt(callee.Resource)), s.MayCall(callee)) {
+			callee := p.servers[call.Server]
+			if callee != nil && (now == nil || !Covers(now.MayCall(next.ServerAt(callee.Resource)), s.MayCall(callee))) {
 				lost = append(lost, revocation.Call(s.Resource, callee.Resource))
 			}
+		}
+		if now == nil || demandsChanged(s, now) || separationChanged(p, next, s, now) {
+			lost = append(lost, revocation.Server(s.Resource))
+			continue
 		}
 		kept := map[string][]rule{}
 		for _, r := range now.rules {
@@ -82,7 +87,9 @@ func tightened(old, now *Client) bool {
 func demandsChanged(old, now *Server) bool {
 	return now.RequireDpop && !old.RequireDpop || now.External != nil && old.External == nil || slices.ContainsFunc(old.Scopes, func(a *policyv1.Scope) bool {
 		b := now.Scope(a.Name)
-		return b != nil && (a.MaxAge.AsDuration() != b.MaxAge.AsDuration() || !slices.Equal(a.Acr, b.Acr) || !slices.Equal(a.Amr, b.Amr))
+		// A token would gain what its scope newly implies, with none of the checks of issuing it.
+		gains := !Covers(old.Expand([]string{a.Name}), now.Expand([]string{a.Name}))
+		return b != nil && (gains || a.MaxAge.AsDuration() != b.MaxAge.AsDuration() || !slices.Equal(a.Acr, b.Acr) || !slices.Equal(a.Amr, b.Amr))
 	})
 }
 

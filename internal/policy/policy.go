@@ -89,13 +89,16 @@ func (p *Policy) ServerAt(resource string) *Server {
 // Client returns the client with that client_id, or nil.
 func (p *Policy) Client(id string) *Client { return p.clientByID[id] }
 
-// ClientNamed returns the client of that name, or nil.
+// ClientNamed returns the client of that name under its first id, or nil.
 func (p *Policy) ClientNamed(name string) *Client {
 	if clients := p.clients[name]; len(clients) > 0 {
 		return clients[0]
 	}
 	return nil
 }
+
+// ClientsNamed returns the client of that name once for each of its ids.
+func (p *Policy) ClientsNamed(name string) []*Client { return p.clients[name] }
 
 // Role returns the role of that name, or nil.
 func (p *Policy) Role(name string) *policyv1.Role { return p.roles[name] }

@@ -117,6 +117,10 @@ func TestFaultsGetTheirPlaceAndCure(t *testing.T) {
 		{job, job + ", workload: {issuer: ci, owner: a}", "needs sub"},
 		{job, job + ", workload: {issuer: ci, claims: {sub: a}}", "needs an owner"},
 		{job, job + ", workload: {issuer: k8s, owner: a, claims: {sub: a}}", "workload_issuers"},
+		{"{name: search}", "{name: search, labels: [consequental]}", `did you mean "consequential"?`},
+		{"tests:", "separations: [{resolution: refuse}]\ntests:", "needs clients"},
+		{"tests:", "separations: [{clients: [cli], resolution: deny}]\ntests:", "approval or refuse"},
+		{"tests:", "separations: [{clients: [cli], approval_lifetime: 2h}]\ntests:", "between 2m and 1h"},
 		{"tool: create, expect: allow", "tool: create, expect: yes", "must be allow or deny"},
 		{"tool: get_private, expect: deny", "tool: get_private, expect: allow", `the tool "get_private" needs read, secret, and their roles (support) give read, write`},
 	} {

@@ -60,12 +60,15 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s (%s)", e.Public, e.Detail)
 }
 
+// ErrFault stands for any error that is not a refusal.
+var ErrFault = Unavailable.Say("emas cannot answer just now. Nothing is wrong with your access; try again shortly.")
+
 // From returns the refusal in err, or else one that calls err temporary.
 func From(err error) *Error {
 	if e, ok := errors.AsType[*Error](err); ok {
 		return e
 	}
-	return Unavailable.Say("emas cannot answer just now. Nothing is wrong with your access; try again shortly.").Because(err.Error())
+	return ErrFault.Because(err.Error())
 }
 
 // Final reports whether err is a refusal that trying again will not change.

@@ -32,7 +32,9 @@ type Policy struct {
 	// Who gets which scopes, on which servers, through which clients.
 	Roles []*Role `protobuf:"bytes,3,rep,name=roles,proto3" json:"roles,omitempty"`
 	// Expectations that must hold for the policy to be applied.
-	Tests         []*Test `protobuf:"bytes,4,rep,name=tests,proto3" json:"tests,omitempty"`
+	Tests []*Test `protobuf:"bytes,4,rep,name=tests,proto3" json:"tests,omitempty"`
+	// Rules that keep reading untrusted content apart from consequential actions.
+	Separations   []*Separation `protobuf:"bytes,5,rep,name=separations,proto3" json:"separations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -91,6 +93,13 @@ func (x *Policy) GetRoles() []*Role {
 func (x *Policy) GetTests() []*Test {
 	if x != nil {
 		return x.Tests
+	}
+	return nil
+}
+
+func (x *Policy) GetSeparations() []*Separation {
+	if x != nil {
+		return x.Separations
 	}
 	return nil
 }
@@ -276,7 +285,9 @@ type Scope struct {
 	// The sign-in must have one of these acr values.
 	Acr []string `protobuf:"bytes,9,rep,name=acr,proto3" json:"acr,omitempty"`
 	// The sign-in must have used one of these methods, such as mfa.
-	Amr           []string `protobuf:"bytes,10,rep,name=amr,proto3" json:"amr,omitempty"`
+	Amr []string `protobuf:"bytes,10,rep,name=amr,proto3" json:"amr,omitempty"`
+	// reads_untrusted, consequential or both, for separations.
+	Labels        []string `protobuf:"bytes,11,rep,name=labels,proto3" json:"labels,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -377,6 +388,13 @@ func (x *Scope) GetAcr() []string {
 func (x *Scope) GetAmr() []string {
 	if x != nil {
 		return x.Amr
+	}
+	return nil
+}
+
+func (x *Scope) GetLabels() []string {
+	if x != nil {
+		return x.Labels
 	}
 	return nil
 }
@@ -788,6 +806,71 @@ func (x *Access) GetClients() []string {
 	return nil
 }
 
+// Separation forbids one person, through one client, from holding a scope
+// labelled reads_untrusted and one labelled consequential at once, on any servers.
+type Separation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The clients that it covers. "*" is every listed client.
+	Clients []string `protobuf:"bytes,1,rep,name=clients,proto3" json:"clients,omitempty"`
+	// approval (the default) lets the person allow both for a short time. refuse does not.
+	Resolution string `protobuf:"bytes,2,opt,name=resolution,proto3" json:"resolution,omitempty"`
+	// How long an approval lasts, from 2m to 1h. Default: 5m.
+	ApprovalLifetime *durationpb.Duration `protobuf:"bytes,3,opt,name=approval_lifetime,json=approvalLifetime,proto3" json:"approval_lifetime,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
+}
+
+func (x *Separation) Reset() {
+	*x = Separation{}
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Separation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Separation) ProtoMessage() {}
+
+func (x *Separation) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Separation.ProtoReflect.Descriptor instead.
+func (*Separation) Descriptor() ([]byte, []int) {
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Separation) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
+func (x *Separation) GetResolution() string {
+	if x != nil {
+		return x.Resolution
+	}
+	return ""
+}
+
+func (x *Separation) GetApprovalLifetime() *durationpb.Duration {
+	if x != nil {
+		return x.ApprovalLifetime
+	}
+	return nil
+}
+
 // Test states what the policy must decide for one caller and operation.
 type Test struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -817,7 +900,7 @@ type Test struct {
 
 func (x *Test) Reset() {
 	*x = Test{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -829,7 +912,7 @@ func (x *Test) String() string {
 func (*Test) ProtoMessage() {}
 
 func (x *Test) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -842,7 +925,7 @@ func (x *Test) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Test.ProtoReflect.Descriptor instead.
 func (*Test) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Test) GetIdp() string {
@@ -919,12 +1002,13 @@ var File_emas_policy_v1_policy_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1egoogle/protobuf/duration.proto\"\xc4\x01\n" +
+	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1egoogle/protobuf/duration.proto\"\x82\x02\n" +
 	"\x06Policy\x120\n" +
 	"\aservers\x18\x01 \x03(\v2\x16.emas.policy.v1.ServerR\aservers\x120\n" +
 	"\aclients\x18\x02 \x03(\v2\x16.emas.policy.v1.ClientR\aclients\x12*\n" +
 	"\x05roles\x18\x03 \x03(\v2\x14.emas.policy.v1.RoleR\x05roles\x12*\n" +
-	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\"\xd6\x04\n" +
+	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\x12<\n" +
+	"\vseparations\x18\x05 \x03(\v2\x1a.emas.policy.v1.SeparationR\vseparations\"\xd6\x04\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12-\n" +
@@ -939,7 +1023,7 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x12idJagTokenLifetime\x12/\n" +
 	"\x13enforces_revocation\x18\v \x01(\bR\x12enforcesRevocation\x12*\n" +
 	"\x05calls\x18\f \x03(\v2\x14.emas.policy.v1.CallR\x05calls\x124\n" +
-	"\bexternal\x18\r \x01(\v2\x18.emas.policy.v1.ExternalR\bexternal\"\x99\x02\n" +
+	"\bexternal\x18\r \x01(\v2\x18.emas.policy.v1.ExternalR\bexternal\"\xb1\x02\n" +
 	"\x05Scope\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
@@ -951,7 +1035,8 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\amax_age\x18\b \x01(\v2\x19.google.protobuf.DurationR\x06maxAge\x12\x10\n" +
 	"\x03acr\x18\t \x03(\tR\x03acr\x12\x10\n" +
 	"\x03amr\x18\n" +
-	" \x03(\tR\x03amr\"\xee\x03\n" +
+	" \x03(\tR\x03amr\x12\x16\n" +
+	"\x06labels\x18\v \x03(\tR\x06labels\"\xee\x03\n" +
 	"\x06Client\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12#\n" +
@@ -987,7 +1072,14 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\x06Access\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x16\n" +
 	"\x06scopes\x18\x02 \x03(\tR\x06scopes\x12\x18\n" +
-	"\aclients\x18\x03 \x03(\tR\aclients\"\xf1\x01\n" +
+	"\aclients\x18\x03 \x03(\tR\aclients\"\x8e\x01\n" +
+	"\n" +
+	"Separation\x12\x18\n" +
+	"\aclients\x18\x01 \x03(\tR\aclients\x12\x1e\n" +
+	"\n" +
+	"resolution\x18\x02 \x01(\tR\n" +
+	"resolution\x12F\n" +
+	"\x11approval_lifetime\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x10approvalLifetime\"\xf1\x01\n" +
 	"\x04Test\x12\x10\n" +
 	"\x03idp\x18\x01 \x01(\tR\x03idp\x12\x16\n" +
 	"\x06groups\x18\x02 \x03(\tR\x06groups\x12\x1b\n" +
@@ -1013,7 +1105,7 @@ func file_emas_policy_v1_policy_proto_rawDescGZIP() []byte {
 	return file_emas_policy_v1_policy_proto_rawDescData
 }
 
-var file_emas_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_emas_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
 var file_emas_policy_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),              // 0: emas.policy.v1.Policy
 	(*Server)(nil),              // 1: emas.policy.v1.Server
@@ -1022,33 +1114,36 @@ var file_emas_policy_v1_policy_proto_goTypes = []any{
 	(*Role)(nil),                // 4: emas.policy.v1.Role
 	(*Member)(nil),              // 5: emas.policy.v1.Member
 	(*Access)(nil),              // 6: emas.policy.v1.Access
-	(*Test)(nil),                // 7: emas.policy.v1.Test
-	(*durationpb.Duration)(nil), // 8: google.protobuf.Duration
-	(*Enforcement)(nil),         // 9: emas.policy.v1.Enforcement
-	(*Call)(nil),                // 10: emas.policy.v1.Call
-	(*External)(nil),            // 11: emas.policy.v1.External
-	(*Workload)(nil),            // 12: emas.policy.v1.Workload
+	(*Separation)(nil),          // 7: emas.policy.v1.Separation
+	(*Test)(nil),                // 8: emas.policy.v1.Test
+	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
+	(*Enforcement)(nil),         // 10: emas.policy.v1.Enforcement
+	(*Call)(nil),                // 11: emas.policy.v1.Call
+	(*External)(nil),            // 12: emas.policy.v1.External
+	(*Workload)(nil),            // 13: emas.policy.v1.Workload
 }
 var file_emas_policy_v1_policy_proto_depIdxs = []int32{
 	1,  // 0: emas.policy.v1.Policy.servers:type_name -> emas.policy.v1.Server
 	3,  // 1: emas.policy.v1.Policy.clients:type_name -> emas.policy.v1.Client
 	4,  // 2: emas.policy.v1.Policy.roles:type_name -> emas.policy.v1.Role
-	7,  // 3: emas.policy.v1.Policy.tests:type_name -> emas.policy.v1.Test
-	2,  // 4: emas.policy.v1.Server.scopes:type_name -> emas.policy.v1.Scope
-	8,  // 5: emas.policy.v1.Server.access_token_lifetime:type_name -> google.protobuf.Duration
-	9,  // 6: emas.policy.v1.Server.enforcement:type_name -> emas.policy.v1.Enforcement
-	8,  // 7: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
-	10, // 8: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
-	11, // 9: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
-	8,  // 10: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
-	12, // 11: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
-	5,  // 12: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
-	6,  // 13: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
-	14, // [14:14] is the sub-list for method output_type
-	14, // [14:14] is the sub-list for method input_type
-	14, // [14:14] is the sub-list for extension type_name
-	14, // [14:14] is the sub-list for extension extendee
-	0,  // [0:14] is the sub-list for field type_name
+	8,  // 3: emas.policy.v1.Policy.tests:type_name -> emas.policy.v1.Test
+	7,  // 4: emas.policy.v1.Policy.separations:type_name -> emas.policy.v1.Separation
+	2,  // 5: emas.policy.v1.Server.scopes:type_name -> emas.policy.v1.Scope
+	9,  // 6: emas.policy.v1.Server.access_token_lifetime:type_name -> google.protobuf.Duration
+	10, // 7: emas.policy.v1.Server.enforcement:type_name -> emas.policy.v1.Enforcement
+	9,  // 8: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
+	11, // 9: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
+	12, // 10: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
+	9,  // 11: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
+	13, // 12: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
+	5,  // 13: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
+	6,  // 14: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
+	9,  // 15: emas.policy.v1.Separation.approval_lifetime:type_name -> google.protobuf.Duration
+	16, // [16:16] is the sub-list for method output_type
+	16, // [16:16] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_policy_proto_init() }
@@ -1065,7 +1160,7 @@ func file_emas_policy_v1_policy_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_policy_v1_policy_proto_rawDesc), len(file_emas_policy_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   9,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

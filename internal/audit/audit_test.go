@@ -1,0 +1,56 @@
+package audit_test
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/refusal"
+	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/store/boltstore"
+)
+
+func open(t *testing.T) (*audit.Log, *store.Store, *bytes.Buffer) {
+	driver, err := boltstore.Open(filepath.Join(t.TempDir(), "emas.db"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { driver.Close() })
+	db, file := &store.Store{Driver: driver}, &bytes.Buffer{}
+	return audit.New(db, time.Hour, file, slog.New(slog.DiscardHandler)), db, file
+}
+
+func TestOnlyCommittedEventsAreWritten(t *testing.T) {
+	log, db, file := open(t)
+	for ref, failure := range map[string]error{"KEPT": nil, "LOST": errors.New("changed my mind")} {
+		err := db.Update(t.Context(), func(tx *store.Tx) error { return errors.Join(log.Record(tx, audit.Event{Ref: ref}), failure) })
+		if _, absent := log.Get(t.Context(), ref); (err == nil) != (failure == nil) || (absent == nil) != (failure == nil) {
+			t.Errorf("%s: update %v, get %v", ref, err, absent)
+		}
+	}
+	log.Close()
+	if !strings.Contains(file.String(), "KEPT") || strings.Contains(file.String(), "LOST") {
+		t.Errorf("the file has %s", file)
+	}
+}
+
+func TestAFloodOfRefusalsIsCountedAndNotKept(t *testing.T) {
+	log, _, file := open(t)
+	no := refusal.InvalidRequest.Say("No.").Because(strings.Repeat("x", 5000))
+	for range 5000 {
+		log.Refuse(t.Context(), audit.Event{Address: "192.0.2.1"}, no)
+	}
+	ref := log.Refuse(t.Context(), audit.Event{Address: "192.0.2.2"}, no)
+	log.Close()
+	if _, err := log.Get(t.Context(), ref); err != nil {
+		t.Errorf("another stranger's refusal: %v", err)
+	}
+	if file.Len() > 1<<20 || !strings.Contains(file.String(), `"refusals_omitted":4`) {
+		t.Errorf("the file has %d bytes, and ends %s", file.Len(), file.Bytes()[file.Len()-100:])
+	}
+}
