@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -11,7 +10,6 @@ import (
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
-	"github.com/emas/emas/metadata/cimd"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -22,8 +20,8 @@ func clientProto(state *registry.State, c *policy.Client, approval *registry.App
 		return out
 	}
 	out.RedirectUris, out.AuthMethods = (&clients.Client{Client: c, Document: doc}).Redirects(), doc.AuthMethods
-	if state.HasSecret(registry.ClientOwner(c)) {
-		out.AuthMethods = slices.DeleteFunc(append([]string{"client_secret"}, doc.AuthMethods...), func(m string) bool { return m == cimd.AuthNone })
+	if c.TakesSecret() && state.HasSecret(registry.ClientOwner(c)) {
+		out.AuthMethods = []string{"client_secret"}
 	}
 	return out
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
-	"github.com/emas/emas/internal/uri"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -22,8 +21,8 @@ func (a *API) CreateClientSecret(ctx context.Context, r *adminv1.CreateClientSec
 	if err != nil {
 		return nil, err
 	}
-	if uri.IsDocumentID(client.ID) {
-		return nil, fail(connect.CodeFailedPrecondition, client.Name+" is identified by a document, and such a client cannot have a secret; it can authenticate with keys")
+	if !client.TakesSecret() {
+		return nil, fail(connect.CodeFailedPrecondition, client.Name+" is identified by a document, keys or a workload, and such a client cannot have a secret")
 	}
 	c.by.Client = client.ID
 	response := &adminv1.CreateClientSecretResponse{ClientId: client.ID}

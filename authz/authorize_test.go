@@ -156,7 +156,7 @@ func TestRefusalPageSaysWhyAndWhomToAsk(t *testing.T) {
 	page := e.Flow(noor).Open()
 	want(t, "status", page.Status, http.StatusForbidden)
 	wantIn(t, page.HTML, "None of your roles gives access to tickets", "mailto:it-help@acme.example", noor.Email, "error=access_denied")
-	wantIn(t, e.Reason(page.Text("ref")), "none of their roles (staff)")
+	wantIn(t, e.Reason(page.Text("ref")), "they hold staff; tickets is given by support, reporting")
 
 	e.EditPolicy(func(p *policyv1.Policy) {
 		p.Roles[0].Access[0].Clients, p.Servers[0].Contact = []string{"agent"}, "#support-tools"

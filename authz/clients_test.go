@@ -123,8 +123,9 @@ func asserting(assertion string) []string {
 
 func TestPrivateKeyJWT(t *testing.T) {
 	e := start(t)
-	key := newKeyPair(t)
+	key, secret := newKeyPair(t), e.ClientSecret("nightly")
 	e.EditPolicy(func(p *policyv1.Policy) { p.Clients[2].Jwks = key.jwks() })
+	e.Refused(e.Token(e.MachineForm(secret)), "invalid_client")
 	send := func(assertion string, pairs ...string) *sandbox.Reply {
 		return e.Token(e.MachineForm("", append(asserting(assertion), pairs...)...))
 	}
@@ -242,10 +243,13 @@ func TestAdminNarrowsRedirects(t *testing.T) {
 func TestHostedClient(t *testing.T) {
 	e := start(t)
 	key, id := newKeyPair(t), e.Issuer+"/clients/helper.json"
-	e.AddClient(&policyv1.Client{Name: "helper", Title: "Acme Helper", Hosted: true, RedirectUris: []string{"http://localhost/callback"}, Jwks: key.jwks()})
+	e.AddClient(&policyv1.Client{
+		Name: "helper", Title: "Acme Helper", Hosted: true, RedirectUris: []string{"http://localhost/callback"}, Jwks: key.jwks(),
+		GrantTypes: []string{"authorization_code", "token_exchange"},
+	})
 	reply, err := sandbox.Do(t.Context(), http.MethodGet, id, "")
 	e.Must(err)
-	wantIn(t, e.OK(reply).Body, `"client_id":"`+id, "Acme Helper", "private_key_jwt", "http://localhost/callback", key.signer.Public().KeyID)
+	wantIn(t, e.OK(reply).Body, `"client_id":"`+id, "Acme Helper", "private_key_jwt", metadata.JWTBearerGrant, "http://localhost/callback", key.signer.Public().KeyID)
 	e.Works(e.Flow(dana, "client_id", id).Tokens(asserting(key.sign("JWT", marshal(t, clientClaims(id, e.Issuer))))...).AccessToken)
 	reply, err = sandbox.Do(t.Context(), http.MethodGet, e.Issuer+"/clients/cli.json", "")
 	e.Must(err)

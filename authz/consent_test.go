@@ -130,7 +130,8 @@ func hop(t *testing.T, b *sandbox.Browser, address string) (*url.URL, []*http.Co
 }
 
 func TestUpstreamStateIsTiedToTheBrowserAndUsedOnce(t *testing.T) {
-	e := start(t)
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{IdP: idptest.Options{Flavor: idptest.Entra}})
 	flow := e.Flow(dana, "login_hint", dana.Email, "prompt", "consent")
 	upstream, cookies := hop(t, flow.Browser, flow.URL())
 	parallel, _ := hop(t, flow.Browser, flow.URL())

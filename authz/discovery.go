@@ -1,11 +1,14 @@
 package authz
 
 import (
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
 	"github.com/emas/emas/internal/clients"
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/metadata"
 )
@@ -39,7 +42,15 @@ func (s *Server) hostedClient(c *call) error {
 		http.NotFound(c.w, c.r)
 		return nil
 	}
-	writeDocument(c.w, clients.Registered(client).Marshal())
+	doc := clients.Registered(client)
+	doc.GrantTypes = nil
+	for _, name := range slices.Sorted(maps.Keys(grantTypes)) {
+		// A client that obtains ID-JAGs here presents them elsewhere.
+		if kind := grantTypes[name].policyName; client.MayUse(kind) || kind == policy.IDJAG && client.MayUse(policy.TokenExchange) {
+			doc.GrantTypes = append(doc.GrantTypes, name)
+		}
+	}
+	writeDocument(c.w, doc.Marshal())
 	return nil
 }
 

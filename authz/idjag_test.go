@@ -143,7 +143,7 @@ func TestWrongIDJAGs(t *testing.T) {
 		"no resource":        {m.idJAG("resource", ""), "invalid_target", "default_server"},
 		"two resources":      {m.idJAG("resource", "["+quoted(m.Wiki.URL)+","+quoted(m.Tickets.URL)+"]"), "invalid_target", "several"},
 		"unknown scope":      {m.idJAG("scope", `"wiki:write"`), "invalid_scope", "wiki:read"},
-		"a role that lacks":  {m.idJAG("sub", `"noor"`, "email", "", "resource", quoted(m.Tickets.URL)), "invalid_grant", "none of their roles"},
+		"a role that lacks":  {m.idJAG("sub", `"noor"`, "email", "", "resource", quoted(m.Tickets.URL)), "invalid_grant", "they hold staff"},
 		"no assertion":       {"", "invalid_request", "no assertion"},
 		"one of our own too": {m.Flow(dana).Tokens().AccessToken, "invalid_grant", "typ"},
 	} {
@@ -167,6 +167,7 @@ func TestIDJAGResourceAndScopeInEitherPlace(t *testing.T) {
 		{tickets, `"tickets:read"`, m.Tickets.URL, "tickets:read tickets:write", "tickets:read"},
 		{tickets, `"tickets:read tickets:admin openid"`, "", "", "tickets:read"},
 		{tickets, `"tickets:read"`, "", "tickets:write", "invalid_scope"},
+		{tickets, `"openid profile"`, "", "tickets:write", "invalid_scope"},
 		{tickets, "", m.Wiki.URL, "", "invalid_target"},
 	} {
 		reply := m.present(m.idJAG("resource", c.claimResource, "scope", c.claimScope), "resource", c.resource, "scope", c.scope)

@@ -215,6 +215,28 @@ func TestPresetLeavesOutOtherProducts(t *testing.T) {
 	want(t, "the other product", status(foreign), http.StatusBadRequest)
 }
 
+func TestGrantOfAClientThatAuthenticatedNeedsItsKey(t *testing.T) {
+	e := start(t)
+	const id = "https://chatgpt.com/oauth/client.json" // which may also act as a public client
+	key := newKeyPair(t)
+	e.Web.Publish("https://chatgpt.com/oauth/jwks.json", key.jwks())
+	e.AddClient(&policyv1.Client{Preset: "chatgpt"})
+	tokens := e.Flow(dana, "client_id", id, "redirect_uri", "").Tokens(asserting(key.sign("JWT", marshal(t, clientClaims(id, e.Issuer))))...)
+	e.Refused(e.Refresh(tokens.RefreshToken, "client_id", id), "invalid_client")
+}
+
+func TestRevokingAPresetReachesEachOfItsIDs(t *testing.T) {
+	e := start(t)
+	const id = claudeID + "/confidential_client"
+	key := newKeyPair(t)
+	e.Web.Publish("https://claude.ai/v1/mcp/jwks", key.jwks())
+	e.AddClient(&policyv1.Client{Preset: "claude"})
+	tokens := e.Flow(dana, "client_id", id, "redirect_uri", "").Tokens(asserting(key.sign("JWT", marshal(t, clientClaims(id, e.Issuer))))...)
+	_, err := e.Admin.RevokeTokens(t.Context(), &adminv1.RevokeTokensRequest{Target: &adminv1.RevokeTokensRequest_Client{Client: "claude"}})
+	e.Must(err)
+	want(t, "active", e.Active(tokens.AccessToken), false)
+}
+
 func TestConfidentialPresetNeedsItsKey(t *testing.T) {
 	e := start(t)
 	e.AddClient(&policyv1.Client{Preset: "claude"})

@@ -121,6 +121,20 @@ func TestPolicyChangesReachTokensAndRefreshes(t *testing.T) {
 	})
 }
 
+func TestRespellingAResourceEndsItsGrants(t *testing.T) {
+	e := start(t)
+	tokens := e.Flow(dana).Tokens()
+	e.EditPolicy(func(p *policyv1.Policy) { p.Servers[0].Resource += "/" })
+	e.Refused(e.Refresh(tokens.RefreshToken), "invalid_grant")
+}
+
+func TestTokenDoesNotGainWhatItsScopeNewlyImplies(t *testing.T) {
+	e := start(t)
+	tokens := e.Flow(dana, "scope", "tickets:write").Tokens()
+	e.EditPolicy(func(p *policyv1.Policy) { p.Servers[0].Scopes[1].Implies = []string{"tickets:read", "tickets:admin"} })
+	want(t, "active", e.Active(tokens.AccessToken), false)
+}
+
 func TestNoRefreshTokenWithoutTheGrantType(t *testing.T) {
 	e := start(t)
 	before := e.Flow(dana).Tokens()

@@ -3,6 +3,7 @@ package authz
 import (
 	"context"
 
+	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/refusal"
 )
@@ -77,6 +78,8 @@ func (x *exchange) holdsGrant(wantCode bool) error {
 		return grant.ErrOver.Because("a code was sent as a refresh token, or the other way round")
 	case g.Client != x.client.GetID():
 		return grant.ErrOver.Because("it was issued to another client, " + g.Client)
+	case g.Proven && !x.client.proven:
+		return clients.ErrAuthentication.Because("the client authenticated when it got this grant, and must again")
 	case g.Key != "" && g.Key != x.key():
 		return refusal.InvalidDPoPProof.Say("This grant is bound to a key. Send a DPoP proof signed with it.")
 	}
@@ -125,8 +128,9 @@ func (x *exchange) asGrantor(r *grant.Request) error {
 // rotate replaces the presented code or refresh token. A public client's next
 // one is bound to its DPoP key; a confidential client's is bound by its credential.
 func (x *exchange) rotate() error {
-	if x.presented.Grant.Key = x.key(); x.client.proven {
-		x.presented.Grant.Key = ""
+	g := x.presented.Grant
+	if g.Key, g.Proven = x.key(), x.client.proven; g.Proven {
+		g.Key = ""
 	}
 	return x.Grants.Rotate(x.tx, x.presented, x.access)
 }

@@ -60,6 +60,12 @@ func (x *exchange) acceptIDJAG() (*tokenResponse, error) {
 	if r.Server, err = x.assertedServer(); err != nil {
 		return nil, err
 	}
+	// An assertion that names scopes, but none of a server's, allows no more than the baseline.
+	if a.Scope != "" && len(r.Ceiling) == 0 {
+		if r.Ceiling = r.Server.Baseline; len(r.Ceiling) == 0 {
+			return nil, refusal.InvalidScope.Say("The assertion allows no scope of this server.")
+		}
+	}
 	if r.Person, err = x.assertedPerson(); err != nil {
 		return nil, err
 	}
@@ -73,8 +79,11 @@ func (x *exchange) acceptIDJAG() (*tokenResponse, error) {
 		}
 	}
 	response, err := x.issue(r)
+	if errors.Is(err, grant.ErrUnbound) {
+		return nil, grant.ErrUnbound.Under(refusal.InvalidGrant) // as the draft has it
+	}
 	// With no directory to ask, waiting would not make the groups known.
-	if errors.Is(err, grant.ErrGroupsUnknown) && !x.detoured && r.Person.GroupsProblem == "" {
+	if errors.Is(err, grant.ErrGroupsUnknown) && x.Directory.GroupsSource(r.Person.IdP) != directory.FromDirectory {
 		return nil, refusal.InvalidGrant.Say("No role that needs no group gives this access, and your groups are not known. Signing in through the browser makes them known.").
 			Because("assertions carry no groups; provision them with SCIM, or use a role with everyone: true")
 	}

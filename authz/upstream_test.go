@@ -170,7 +170,7 @@ func TestScopeDemandsARecentSignIn(t *testing.T) {
 
 	write := e.Flow(dana, "scope", "tickets:write").In(browser)
 	upstream, _ := hop(t, browser, write.URL())
-	want(t, "prompt", upstream.Query().Get("prompt"), "login")
+	want(t, "prompt", upstream.Query().Get("prompt"), "login consent")
 	page := write.Open() // a provider that ignores the demand
 	want(t, "status", page.Status, http.StatusForbidden)
 	wantIn(t, page.HTML, "error=unmet_authentication_requirements")

@@ -40,8 +40,16 @@ func (p *Provider) AuthURL(ctx context.Context, state string, a Attempt, d Deman
 		return "", err
 	}
 	options := []oauth2.AuthCodeOption{oidc.Nonce(a.Nonce), oauth2.S256ChallengeOption(a.Verifier)}
+	var prompts []string
 	if d.Fresh {
-		options = append(options, oauth2.SetAuthURLParam("prompt", "login"), oauth2.SetAuthURLParam("max_age", "0"))
+		prompts, options = []string{"login"}, append(options, oauth2.SetAuthURLParam("max_age", "0"))
+	}
+	// A strict provider gives no refresh token without it, and then a leaver goes unnoticed.
+	if p.cfg.Type != "okta" && p.cfg.Type != "entra" && !p.cfg.SkipConsentPrompt && slices.Contains(p.scopes(m), oidc.ScopeOfflineAccess) {
+		prompts = append(prompts, "consent")
+	}
+	if len(prompts) > 0 {
+		options = append(options, oauth2.SetAuthURLParam("prompt", strings.Join(prompts, " ")))
 	}
 	if len(d.ACR) > 0 {
 		options = append(options, oauth2.SetAuthURLParam("acr_values", strings.Join(d.ACR, " ")))

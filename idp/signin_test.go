@@ -89,7 +89,11 @@ func TestAuthURL(t *testing.T) {
 					t.Errorf("got %s (%v), want the query %s", location, err, want.Encode())
 				}
 			}
+			if f.cfg.Type == "oidc" && strings.Contains(c.scope, "offline_access") {
+				want.Set("prompt", "consent")
+			}
 			check(idp.Demand{})
+			f.cfg.SkipConsentPrompt = true
 			want.Set("prompt", "login")
 			want.Set("max_age", "0")
 			want.Set("acr_values", "phrh phr")

@@ -26,10 +26,6 @@ func (s *script) deploy([]string) error {
 	return os.WriteFile(s.MkAbs("emas.yaml"), text, 0o600)
 }
 
-func (s *script) restart([]string) error {
-	return errors.Join(s.env.Stop(), s.env.Resume(s.t.Context()))
-}
-
 // account adds someone to the support team at the identity provider.
 func (s *script) account(args []string) error {
 	name, err := strconv.Unquote(args[2])

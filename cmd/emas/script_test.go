@@ -66,7 +66,6 @@ var scriptCommands = map[string]scriptCommand{
 	"reap":      {"", (*script).reap},
 
 	"deploy":  {"", (*script).deploy},
-	"restart": {"", (*script).restart},
 	"account": {"SUBJECT EMAIL QUOTED-NAME", (*script).account},
 	"publish": {"URL REDIRECT", (*script).publish},
 	"signin":  {"SUBJECT CLIENT-ID", (*script).signIn},

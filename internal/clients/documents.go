@@ -40,14 +40,14 @@ func (s *Service) approved(ctx context.Context, state *registry.State, c *policy
 	if doc != nil && (c.Preset != nil || time.Since(approval.Seen) < lastGoodLifetime) {
 		if s.watchPace.Allow(c.ID, 1) {
 			s.watching.Go(func() {
-				if _, err := s.Review(s.closing, c); err != nil && s.closing.Err() == nil {
+				if _, err := s.review(s.closing, c); err != nil && s.closing.Err() == nil {
 					s.logger.Warn("cannot check a client's document; the approved one stays in force", "client", c.ID, "error", err)
 				}
 			})
 		}
 		return doc, nil
 	}
-	approval, err := s.Review(ctx, c)
+	approval, err := s.review(ctx, c)
 	if errors.Is(err, cimd.ErrInvalid) && doc == nil {
 		return nil, refusal.InvalidClient.Say("The client's metadata document is not valid.").Because(err.Error())
 	} else if err != nil {
@@ -65,15 +65,21 @@ func withoutForeign(doc *cimd.Document, c *policy.Client) *cimd.Document {
 	return &own
 }
 
-// Review compares what a client's host serves with what is in force. A change
-// of redirects, keys or authentication method becomes pending; any other is taken.
+// Review fetches a client's document now, for an admin, and returns its approval.
 func (s *Service) Review(ctx context.Context, c *policy.Client) (*registry.Approval, error) {
+	s.documents.Forget(c.ID)
+	return s.review(ctx, c)
+}
+
+// review compares what a client's host serves with what is in force. A change
+// of redirects, keys or authentication method becomes pending; any other is taken.
+func (s *Service) review(ctx context.Context, c *policy.Client) (*registry.Approval, error) {
 	served, err := s.documents.Get(ctx, c.ID)
 	if err != nil {
 		return nil, err
 	}
 	served = withoutForeign(served, c)
-	review := func(old *registry.Approval) (next *registry.Approval, changes []string) {
+	compare := func(old *registry.Approval) (next *registry.Approval, changes []string) {
 		if current := InForce(old, c); current != nil {
 			changes = current.TrustChanges(served)
 		}
@@ -89,13 +95,13 @@ func (s *Service) Review(ctx context.Context, c *policy.Client) (*registry.Appro
 		return next, changes
 	}
 	old := s.registry.Cached().Approval(c.ID)
-	next, _ := review(old)
+	next, _ := compare(old)
 	if old != nil && time.Since(old.Seen) < seenPrecision && same(old.Document, next.Document) && same(old.Pending, next.Pending) {
 		return old, nil
 	}
 	err = s.registry.UpdateApproval(ctx, event(), c.ID, func(old *registry.Approval, e *audit.Event) (*registry.Approval, error) {
 		var changes []string
-		next, changes = review(old)
+		next, changes = compare(old)
 		if e.Type = "document.seen"; len(changes) > 0 {
 			e.Type, e.Reason = "document.changed", strings.Join(changes, "; ")
 		}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
@@ -36,7 +37,7 @@ const (
 // NoteRequest counts a request from an address, unless that address has made
 // many. It reports whether admins can now see it.
 func (s *Service) NoteRequest(ctx context.Context, address string, r Request) bool {
-	if policy.CheckClientID(r.ClientID) != nil || !s.requestPace.Allow(address, 1) {
+	if policy.CheckClientID(r.ClientID) != nil || !s.requestPace.Allow(limit.Address(address), 1) {
 		return false
 	}
 	if uri.CheckRedirect(r.RedirectURI) != nil {

@@ -87,6 +87,9 @@ func (c *Cache[V]) Refresh(ctx context.Context, url string) (V, error) {
 	return e.result(err)
 }
 
+// Forget makes the next call for url fetch it. It is for an admin, not for strangers.
+func (c *Cache[V]) Forget(url string) { c.entries.Invalidate(url) }
+
 // load returns the entry for url, after a fetch if one is due. It fails only if
 // ctx ends first.
 func (c *Cache[V]) load(ctx context.Context, url string, refresh bool) (entry[V], error) {

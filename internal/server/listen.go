@@ -113,7 +113,11 @@ func behindProxies(proxies []string, next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		peer, _ := netip.ParseAddrPort(r.RemoteAddr)
 		for _, hop := range slices.Backward(strings.Split(strings.Join(r.Header.Values("X-Forwarded-For"), ","), ",")) {
-			addr, err := netip.ParseAddr(strings.TrimSpace(hop))
+			hop = strings.TrimSpace(hop)
+			if host, _, err := net.SplitHostPort(hop); err == nil { // some proxies add the port
+				hop = host
+			}
+			addr, err := netip.ParseAddr(hop)
 			if err != nil || !slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(peer.Addr().Unmap()) }) {
 				break
 			}

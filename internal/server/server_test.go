@@ -100,7 +100,7 @@ func TestForwardedAddressesCountOnlyFromTrustedProxies(t *testing.T) {
 	e := emastest.Start(t, emastest.Options{NoPolicy: true})
 	for proxies, want := range map[string]string{"192.0.2.0/24": "127.0.0.1", "127.0.0.1": "192.0.2.7", "127.0.0.1 192.0.2.0/24": "198.51.100.2"} {
 		e.Reconfigure(func(cfg *configv1.Config) { cfg.TrustedProxies = strings.Fields(proxies) })
-		ref := e.Token(url.Values{}, "X-Forwarded-For", "203.0.113.9, 198.51.100.2, 192.0.2.7").Ref
+		ref := e.Token(url.Values{}, "X-Forwarded-For", "203.0.113.9, 198.51.100.2:5000, 192.0.2.7").Ref
 		found, err := e.Admin.GetEvent(t.Context(), &adminv1.GetEventRequest{Ref: ref})
 		e.Must(err)
 		if found.Event.Address != want {

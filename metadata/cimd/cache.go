@@ -46,3 +46,6 @@ func (c *Cache) Get(ctx context.Context, clientID string) (*Document, error) {
 	}
 	return doc.clone(), nil
 }
+
+// Forget makes the next Get of that document fetch it.
+func (c *Cache) Forget(clientID string) { c.documents.Forget(clientID) }

@@ -66,8 +66,11 @@ type IdentityProvider struct {
 	IdJagIssuer string `protobuf:"bytes,18,opt,name=id_jag_issuer,json=idJagIssuer,proto3" json:"id_jag_issuer,omitempty"`
 	// Each ID-JAG works once, even for a confidential client.
 	IdJagSingleUse bool `protobuf:"varint,19,opt,name=id_jag_single_use,json=idJagSingleUse,proto3" json:"id_jag_single_use,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// Type oidc only: leaves out the prompt=consent that OpenID Connect requires
+	// with offline_access, for a provider that gives refresh tokens without it.
+	SkipConsentPrompt bool `protobuf:"varint,20,opt,name=skip_consent_prompt,json=skipConsentPrompt,proto3" json:"skip_consent_prompt,omitempty"`
+	unknownFields     protoimpl.UnknownFields
+	sizeCache         protoimpl.SizeCache
 }
 
 func (x *IdentityProvider) Reset() {
@@ -233,11 +236,18 @@ func (x *IdentityProvider) GetIdJagSingleUse() bool {
 	return false
 }
 
+func (x *IdentityProvider) GetSkipConsentPrompt() bool {
+	if x != nil {
+		return x.SkipConsentPrompt
+	}
+	return false
+}
+
 var File_emas_config_v1_idp_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\n" +
-	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\x1a emas/config/v1/offboarding.proto\"\x97\x05\n" +
+	"\x18emas/config/v1/idp.proto\x12\x0eemas.config.v1\x1a emas/config/v1/offboarding.proto\"\xc7\x05\n" +
 	"\x10IdentityProvider\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x16\n" +
@@ -259,7 +269,8 @@ const file_emas_config_v1_idp_proto_rawDesc = "" +
 	"\asignals\x18\x10 \x01(\v2\x17.emas.config.v1.SignalsR\asignals\x12\"\n" +
 	"\raccept_id_jag\x18\x11 \x01(\bR\vacceptIdJag\x12\"\n" +
 	"\rid_jag_issuer\x18\x12 \x01(\tR\vidJagIssuer\x12)\n" +
-	"\x11id_jag_single_use\x18\x13 \x01(\bR\x0eidJagSingleUseB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\x11id_jag_single_use\x18\x13 \x01(\bR\x0eidJagSingleUse\x12.\n" +
+	"\x13skip_consent_prompt\x18\x14 \x01(\bR\x11skipConsentPromptB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_idp_proto_rawDescOnce sync.Once

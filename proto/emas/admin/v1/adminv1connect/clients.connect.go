@@ -60,8 +60,8 @@ type ClientServiceClient interface {
 	// CreateClientSecret makes a secret for a pre-registered client, which from
 	// then on is confidential. Only its hash is kept.
 	CreateClientSecret(context.Context, *v1.CreateClientSecretRequest) (*v1.CreateClientSecretResponse, error)
-	// ReviewClientDocument fetches a client's document, as far as its cache
-	// headers allow, and returns the changes that wait for an admin.
+	// ReviewClientDocument fetches a client's document, and returns
+	// the changes that wait for an admin.
 	ReviewClientDocument(context.Context, *v1.ReviewClientDocumentRequest) (*v1.ReviewClientDocumentResponse, error)
 	// AcceptClientDocument puts the changed document in force.
 	AcceptClientDocument(context.Context, *v1.AcceptClientDocumentRequest) (*v1.AcceptClientDocumentResponse, error)
@@ -193,8 +193,8 @@ type ClientServiceHandler interface {
 	// CreateClientSecret makes a secret for a pre-registered client, which from
 	// then on is confidential. Only its hash is kept.
 	CreateClientSecret(context.Context, *v1.CreateClientSecretRequest) (*v1.CreateClientSecretResponse, error)
-	// ReviewClientDocument fetches a client's document, as far as its cache
-	// headers allow, and returns the changes that wait for an admin.
+	// ReviewClientDocument fetches a client's document, and returns
+	// the changes that wait for an admin.
 	ReviewClientDocument(context.Context, *v1.ReviewClientDocumentRequest) (*v1.ReviewClientDocumentResponse, error)
 	// AcceptClientDocument puts the changed document in force.
 	AcceptClientDocument(context.Context, *v1.AcceptClientDocumentRequest) (*v1.AcceptClientDocumentResponse, error)
