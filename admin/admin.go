@@ -38,6 +38,8 @@ type API struct {
 	BreakGlass string
 
 	Offboarding
+	Custody
+	Evidence
 }
 
 // Register adds the services to a mux.
@@ -54,6 +56,9 @@ func (a *API) Register(mux *http.ServeMux) {
 	mount(adminv1connect.NewAuditServiceHandler(a, options))
 	mount(adminv1connect.NewProviderServiceHandler(a, options))
 	mount(adminv1connect.NewOffboardingServiceHandler(a, options))
+	mount(adminv1connect.NewCustodyServiceHandler(a, options))
+	mount(adminv1connect.NewContractServiceHandler(a, options))
+	mount(adminv1connect.NewEvidenceServiceHandler(a, options))
 }
 
 // explainErrors gives a code to the errors that an RPC passes on as they are.

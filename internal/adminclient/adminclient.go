@@ -30,6 +30,9 @@ type Client struct {
 	adminv1connect.AuditServiceClient
 	adminv1connect.ProviderServiceClient
 	adminv1connect.OffboardingServiceClient
+	adminv1connect.CustodyServiceClient
+	adminv1connect.ContractServiceClient
+	adminv1connect.EvidenceServiceClient
 }
 
 // New returns a client of the API at baseURL.
@@ -46,6 +49,9 @@ func New(baseURL, token string, transport http.RoundTripper) *Client {
 		adminv1connect.NewAuditServiceClient(h, baseURL),
 		adminv1connect.NewProviderServiceClient(h, baseURL),
 		adminv1connect.NewOffboardingServiceClient(h, baseURL),
+		adminv1connect.NewCustodyServiceClient(h, baseURL),
+		adminv1connect.NewContractServiceClient(h, baseURL),
+		adminv1connect.NewEvidenceServiceClient(h, baseURL),
 	}
 }
 

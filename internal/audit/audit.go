@@ -71,6 +71,7 @@ type Log struct {
 
 	strangers *limit.Budget
 	actors    *limit.Keyed
+	observers []func(*Event)
 	omitted   atomic.Uint64
 }
 
@@ -88,6 +89,17 @@ func (l *Log) Close() error {
 	return nil
 }
 
+// Observe has f called with every event that is written. Call it before serving;
+// f must be quick, and must not keep or change the event.
+func (l *Log) Observe(f func(*Event)) { l.observers = append(l.observers, f) }
+
+func (l *Log) write(e *Event) {
+	l.file.write(e)
+	for _, f := range l.observers {
+		f(e)
+	}
+}
+
 // NewRef returns a reference id, short enough to read out to a help desk.
 func NewRef() string { return rand.Text()[:14] }
 
@@ -101,13 +113,13 @@ func (e *Event) stamp() {
 // Note writes a high-volume event to the file only, if tx commits.
 func (l *Log) Note(tx *store.Tx, e Event) {
 	e.stamp()
-	tx.OnCommit(func() { l.file.write(&e) })
+	tx.OnCommit(func() { l.write(&e) })
 }
 
 // Record stores an event in the same commit as the change that it describes.
 func (l *Log) Record(tx *store.Tx, e Event) error {
 	e.stamp()
-	tx.OnCommit(func() { l.file.write(&e) })
+	tx.OnCommit(func() { l.write(&e) })
 	return l.put(tx, &e)
 }
 
@@ -134,7 +146,7 @@ func (l *Log) Refuse(ctx context.Context, e Event, r *refusal.Error) string {
 	}
 	e.Type, e.Error, e.Reason, e.Omitted = Refused, r.Code, clip(r.Error(), 1000), l.omitted.Swap(0)
 	e.Client, e.Asked = clip(e.Client, 300), strings.Fields(clip(strings.Join(e.Asked, " "), 500))
-	l.file.write(&e)
+	l.write(&e)
 	save := func() {
 		err := l.store.Update(context.WithoutCancel(ctx), func(tx *store.Tx) error { return l.put(tx, &e) })
 		if err != nil && !errors.Is(err, store.ErrClosed) {

@@ -30,6 +30,8 @@ func Check(cfg *configv1.Config) error {
 	checkStore(cfg, &problems)
 	checkProviders(cfg, &problems)
 	checkOffboarding(cfg, &problems)
+	checkCustody(cfg, &problems)
+	checkAdmin(cfg, &problems)
 	for _, d := range durations(cfg) {
 		if value := (*d.value).AsDuration(); value <= 0 || value > d.longest {
 			problems.Add(d.path, "must be more than zero and at most "+spell(d.longest))

@@ -161,6 +161,7 @@ func (c *checker) server(path string, doc *policyv1.Server, resources map[string
 	}
 	c.enforcement(path, s)
 	c.agents(path, s)
+	c.register(path+".register", s)
 }
 
 func (c *checker) scope(path string, s *Server, scope *policyv1.Scope, names map[string]string) {

@@ -30,6 +30,7 @@ type record struct {
 	Floors        []floor              `json:"floors,omitempty"`
 	Secrets       map[string][]secret  `json:"secrets"`   // by owner
 	Documents     map[string]*Approval `json:"documents"` // by client_id
+	Contracts     map[string]uint64    `json:"contracts"` // the revision that approved each, by resource
 }
 
 // A floor ends, for good, a target's grants from before a revision.

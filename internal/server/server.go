@@ -150,18 +150,15 @@ func (s *Server) webOptions() (web safehttp.Options, err error) {
 // serve starts both listeners.
 func (s *Server) serve() error {
 	cfg, v := s.options.Config, s.services
-	breakGlass, err := adminToken(cfg)
-	if err != nil {
-		return err
-	}
 	public, private := http.NewServeMux(), http.NewServeMux()
 	oauth := authz.New(v)
 	oauth.Register(public)
 	api := &admin.API{
 		Config: cfg, Registry: v.Registry, Directory: v.Directory, Clients: v.Clients, Grants: v.Grants,
-		Audit: v.Audit, Logger: s.options.Logger, BreakGlass: breakGlass,
+		Audit: v.Audit, Logger: s.options.Logger,
 	}
-	if err := s.startOffboarding(public, api); err != nil {
+	err := errors.Join(s.startOffboarding(public, api), s.startAdmins(public, private, api), s.startCustody(api), s.startEvidence(api))
+	if err != nil {
 		return err
 	}
 	api.Register(private)

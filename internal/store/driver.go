@@ -33,6 +33,7 @@ type Driver interface {
 	Trim(ctx context.Context, through uint64) error
 	// Sweep reclaims the records and index members that have expired.
 	Sweep(ctx context.Context) error
+	Dumper
 	Close() error
 }
 

@@ -67,8 +67,12 @@ type Config struct {
 	AssertionIssuers []*AssertionIssuer `protobuf:"bytes,17,rep,name=assertion_issuers,json=assertionIssuers,proto3" json:"assertion_issuers,omitempty"`
 	// Platforms whose JWTs workloads may authenticate with.
 	WorkloadIssuers []*WorkloadIssuer `protobuf:"bytes,18,rep,name=workload_issuers,json=workloadIssuers,proto3" json:"workload_issuers,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// How keys are rotated.
+	Keys *Keys `protobuf:"bytes,19,opt,name=keys,proto3" json:"keys,omitempty"`
+	// The admin API.
+	Admin         *Admin `protobuf:"bytes,20,opt,name=admin,proto3" json:"admin,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Config) Reset() {
@@ -223,6 +227,20 @@ func (x *Config) GetAssertionIssuers() []*AssertionIssuer {
 func (x *Config) GetWorkloadIssuers() []*WorkloadIssuer {
 	if x != nil {
 		return x.WorkloadIssuers
+	}
+	return nil
+}
+
+func (x *Config) GetKeys() *Keys {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *Config) GetAdmin() *Admin {
+	if x != nil {
+		return x.Admin
 	}
 	return nil
 }
@@ -551,76 +569,11 @@ func (x *Lifetimes) GetClaimsMaxAge() *durationpb.Duration {
 	return nil
 }
 
-// Audit says where audit events go.
-type Audit struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	// The JSON-lines file that gets every event, or - for standard output.
-	// Default: audit.jsonl in data_dir. It is rotated at 100 MB.
-	File string `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
-	// How long the store keeps revocations and admin actions. Default: 400d.
-	Retention *durationpb.Duration `protobuf:"bytes,2,opt,name=retention,proto3" json:"retention,omitempty"`
-	// How many rotated files to keep; 0 keeps all. Default: 20.
-	KeepFiles     *uint32 `protobuf:"varint,3,opt,name=keep_files,json=keepFiles,proto3,oneof" json:"keep_files,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Audit) Reset() {
-	*x = Audit{}
-	mi := &file_emas_config_v1_config_proto_msgTypes[5]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Audit) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Audit) ProtoMessage() {}
-
-func (x *Audit) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_config_proto_msgTypes[5]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Audit.ProtoReflect.Descriptor instead.
-func (*Audit) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{5}
-}
-
-func (x *Audit) GetFile() string {
-	if x != nil {
-		return x.File
-	}
-	return ""
-}
-
-func (x *Audit) GetRetention() *durationpb.Duration {
-	if x != nil {
-		return x.Retention
-	}
-	return nil
-}
-
-func (x *Audit) GetKeepFiles() uint32 {
-	if x != nil && x.KeepFiles != nil {
-		return *x.KeepFiles
-	}
-	return 0
-}
-
 var File_emas_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1aemas/config/v1/trust.proto\x1a\x1egoogle/protobuf/duration.proto\"\xca\x06\n" +
+	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x1aemas/config/v1/admin.proto\x1a\x1cemas/config/v1/custody.proto\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1aemas/config/v1/trust.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa1\a\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x16\n" +
 	"\x06listen\x18\x02 \x01(\tR\x06listen\x12!\n" +
@@ -641,7 +594,9 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\bwebhooks\x18\x0f \x03(\v2\x17.emas.config.v1.WebhookR\bwebhooks\x12=\n" +
 	"\voffboarding\x18\x10 \x01(\v2\x1b.emas.config.v1.OffboardingR\voffboarding\x12L\n" +
 	"\x11assertion_issuers\x18\x11 \x03(\v2\x1f.emas.config.v1.AssertionIssuerR\x10assertionIssuers\x12I\n" +
-	"\x10workload_issuers\x18\x12 \x03(\v2\x1e.emas.config.v1.WorkloadIssuerR\x0fworkloadIssuers\"\xe2\x01\n" +
+	"\x10workload_issuers\x18\x12 \x03(\v2\x1e.emas.config.v1.WorkloadIssuerR\x0fworkloadIssuers\x12(\n" +
+	"\x04keys\x18\x13 \x01(\v2\x14.emas.config.v1.KeysR\x04keys\x12+\n" +
+	"\x05admin\x18\x14 \x01(\v2\x15.emas.config.v1.AdminR\x05admin\"\xe2\x01\n" +
 	"\x05Redis\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\tR\x05addrs\x12\x1f\n" +
@@ -668,13 +623,7 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\x0fbrowser_session\x18\x05 \x01(\v2\x19.google.protobuf.DurationR\x0ebrowserSession\x12:\n" +
 	"\vidp_recheck\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"idpRecheck\x12?\n" +
-	"\x0eclaims_max_age\x18\a \x01(\v2\x19.google.protobuf.DurationR\fclaimsMaxAge\"\x87\x01\n" +
-	"\x05Audit\x12\x12\n" +
-	"\x04file\x18\x01 \x01(\tR\x04file\x127\n" +
-	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tretention\x12\"\n" +
-	"\n" +
-	"keep_files\x18\x03 \x01(\rH\x00R\tkeepFiles\x88\x01\x01B\r\n" +
-	"\v_keep_filesB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\x0eclaims_max_age\x18\a \x01(\v2\x19.google.protobuf.DurationR\fclaimsMaxAgeB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_config_proto_rawDescOnce sync.Once
@@ -688,45 +637,48 @@ func file_emas_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_emas_config_v1_config_proto_rawDescData
 }
 
-var file_emas_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_emas_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_emas_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),              // 0: emas.config.v1.Config
 	(*Redis)(nil),               // 1: emas.config.v1.Redis
 	(*TLS)(nil),                 // 2: emas.config.v1.TLS
 	(*Outbound)(nil),            // 3: emas.config.v1.Outbound
 	(*Lifetimes)(nil),           // 4: emas.config.v1.Lifetimes
-	(*Audit)(nil),               // 5: emas.config.v1.Audit
-	(*IdentityProvider)(nil),    // 6: emas.config.v1.IdentityProvider
+	(*IdentityProvider)(nil),    // 5: emas.config.v1.IdentityProvider
+	(*Audit)(nil),               // 6: emas.config.v1.Audit
 	(*Webhook)(nil),             // 7: emas.config.v1.Webhook
 	(*Offboarding)(nil),         // 8: emas.config.v1.Offboarding
 	(*AssertionIssuer)(nil),     // 9: emas.config.v1.AssertionIssuer
 	(*WorkloadIssuer)(nil),      // 10: emas.config.v1.WorkloadIssuer
-	(*durationpb.Duration)(nil), // 11: google.protobuf.Duration
+	(*Keys)(nil),                // 11: emas.config.v1.Keys
+	(*Admin)(nil),               // 12: emas.config.v1.Admin
+	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
 }
 var file_emas_config_v1_config_proto_depIdxs = []int32{
 	1,  // 0: emas.config.v1.Config.redis:type_name -> emas.config.v1.Redis
-	6,  // 1: emas.config.v1.Config.identity_providers:type_name -> emas.config.v1.IdentityProvider
+	5,  // 1: emas.config.v1.Config.identity_providers:type_name -> emas.config.v1.IdentityProvider
 	2,  // 2: emas.config.v1.Config.tls:type_name -> emas.config.v1.TLS
 	3,  // 3: emas.config.v1.Config.outbound:type_name -> emas.config.v1.Outbound
 	4,  // 4: emas.config.v1.Config.lifetimes:type_name -> emas.config.v1.Lifetimes
-	5,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
+	6,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
 	7,  // 6: emas.config.v1.Config.webhooks:type_name -> emas.config.v1.Webhook
 	8,  // 7: emas.config.v1.Config.offboarding:type_name -> emas.config.v1.Offboarding
 	9,  // 8: emas.config.v1.Config.assertion_issuers:type_name -> emas.config.v1.AssertionIssuer
 	10, // 9: emas.config.v1.Config.workload_issuers:type_name -> emas.config.v1.WorkloadIssuer
-	11, // 10: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
-	11, // 11: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
-	11, // 12: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
-	11, // 13: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
-	11, // 14: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
-	11, // 15: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
-	11, // 16: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
-	11, // 17: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
-	18, // [18:18] is the sub-list for method output_type
-	18, // [18:18] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	11, // 10: emas.config.v1.Config.keys:type_name -> emas.config.v1.Keys
+	12, // 11: emas.config.v1.Config.admin:type_name -> emas.config.v1.Admin
+	13, // 12: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
+	13, // 13: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
+	13, // 14: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
+	13, // 15: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
+	13, // 16: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
+	13, // 17: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
+	13, // 18: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
+	19, // [19:19] is the sub-list for method output_type
+	19, // [19:19] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_config_proto_init() }
@@ -734,18 +686,19 @@ func file_emas_config_v1_config_proto_init() {
 	if File_emas_config_v1_config_proto != nil {
 		return
 	}
+	file_emas_config_v1_admin_proto_init()
+	file_emas_config_v1_custody_proto_init()
 	file_emas_config_v1_idp_proto_init()
 	file_emas_config_v1_offboarding_proto_init()
 	file_emas_config_v1_trust_proto_init()
 	file_emas_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{}
-	file_emas_config_v1_config_proto_msgTypes[5].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_config_v1_config_proto_rawDesc), len(file_emas_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

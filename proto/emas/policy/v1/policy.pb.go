@@ -135,7 +135,9 @@ type Server struct {
 	// The other servers that it may call for its callers.
 	Calls []*Call `protobuf:"bytes,12,rep,name=calls,proto3" json:"calls,omitempty"`
 	// Set for a third party's server. emas issues ID-JAGs for it, not access tokens.
-	External      *External `protobuf:"bytes,13,opt,name=external,proto3" json:"external,omitempty"`
+	External *External `protobuf:"bytes,13,opt,name=external,proto3" json:"external,omitempty"`
+	// Who owns it, where it runs and what it reaches.
+	Register      *Register `protobuf:"bytes,14,opt,name=register,proto3" json:"register,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -257,6 +259,13 @@ func (x *Server) GetCalls() []*Call {
 func (x *Server) GetExternal() *External {
 	if x != nil {
 		return x.External
+	}
+	return nil
+}
+
+func (x *Server) GetRegister() *Register {
+	if x != nil {
+		return x.Register
 	}
 	return nil
 }
@@ -1002,13 +1011,13 @@ var File_emas_policy_v1_policy_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1egoogle/protobuf/duration.proto\"\x82\x02\n" +
+	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1demas/policy/v1/register.proto\x1a\x1egoogle/protobuf/duration.proto\"\x82\x02\n" +
 	"\x06Policy\x120\n" +
 	"\aservers\x18\x01 \x03(\v2\x16.emas.policy.v1.ServerR\aservers\x120\n" +
 	"\aclients\x18\x02 \x03(\v2\x16.emas.policy.v1.ClientR\aclients\x12*\n" +
 	"\x05roles\x18\x03 \x03(\v2\x14.emas.policy.v1.RoleR\x05roles\x12*\n" +
 	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\x12<\n" +
-	"\vseparations\x18\x05 \x03(\v2\x1a.emas.policy.v1.SeparationR\vseparations\"\xd6\x04\n" +
+	"\vseparations\x18\x05 \x03(\v2\x1a.emas.policy.v1.SeparationR\vseparations\"\x8c\x05\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12-\n" +
@@ -1023,7 +1032,8 @@ const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	" \x01(\v2\x19.google.protobuf.DurationR\x12idJagTokenLifetime\x12/\n" +
 	"\x13enforces_revocation\x18\v \x01(\bR\x12enforcesRevocation\x12*\n" +
 	"\x05calls\x18\f \x03(\v2\x14.emas.policy.v1.CallR\x05calls\x124\n" +
-	"\bexternal\x18\r \x01(\v2\x18.emas.policy.v1.ExternalR\bexternal\"\xb1\x02\n" +
+	"\bexternal\x18\r \x01(\v2\x18.emas.policy.v1.ExternalR\bexternal\x124\n" +
+	"\bregister\x18\x0e \x01(\v2\x18.emas.policy.v1.RegisterR\bregister\"\xb1\x02\n" +
 	"\x05Scope\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12 \n" +
 	"\vdescription\x18\x02 \x01(\tR\vdescription\x12\x1a\n" +
@@ -1120,7 +1130,8 @@ var file_emas_policy_v1_policy_proto_goTypes = []any{
 	(*Enforcement)(nil),         // 10: emas.policy.v1.Enforcement
 	(*Call)(nil),                // 11: emas.policy.v1.Call
 	(*External)(nil),            // 12: emas.policy.v1.External
-	(*Workload)(nil),            // 13: emas.policy.v1.Workload
+	(*Register)(nil),            // 13: emas.policy.v1.Register
+	(*Workload)(nil),            // 14: emas.policy.v1.Workload
 }
 var file_emas_policy_v1_policy_proto_depIdxs = []int32{
 	1,  // 0: emas.policy.v1.Policy.servers:type_name -> emas.policy.v1.Server
@@ -1134,16 +1145,17 @@ var file_emas_policy_v1_policy_proto_depIdxs = []int32{
 	9,  // 8: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
 	11, // 9: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
 	12, // 10: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
-	9,  // 11: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
-	13, // 12: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
-	5,  // 13: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
-	6,  // 14: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
-	9,  // 15: emas.policy.v1.Separation.approval_lifetime:type_name -> google.protobuf.Duration
-	16, // [16:16] is the sub-list for method output_type
-	16, // [16:16] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	13, // 11: emas.policy.v1.Server.register:type_name -> emas.policy.v1.Register
+	9,  // 12: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
+	14, // 13: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
+	5,  // 14: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
+	6,  // 15: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
+	9,  // 16: emas.policy.v1.Separation.approval_lifetime:type_name -> google.protobuf.Duration
+	17, // [17:17] is the sub-list for method output_type
+	17, // [17:17] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_policy_proto_init() }
@@ -1153,6 +1165,7 @@ func file_emas_policy_v1_policy_proto_init() {
 	}
 	file_emas_policy_v1_agents_proto_init()
 	file_emas_policy_v1_enforcement_proto_init()
+	file_emas_policy_v1_register_proto_init()
 	file_emas_policy_v1_policy_proto_msgTypes[3].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{

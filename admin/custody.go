@@ -1,0 +1,4 @@
+package admin
+
+// Custody is what its services need.
+type Custody struct{}

@@ -1,0 +1,4 @@
+package admin
+
+// Evidence is what its services need.
+type Evidence struct{}

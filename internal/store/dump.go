@@ -1,0 +1,4 @@
+package store
+
+// A Dumper can hand over all that it holds.
+type Dumper interface{}
