@@ -43,33 +43,36 @@ func (a *API) revokeGrant(tx *store.Tx, c receipt.Cause, id string) (*adminv1.Re
 }
 
 func (a *API) revokeWidely(tx *store.Tx, admin call, c receipt.Cause, r *adminv1.RevokeTokensRequest) (*adminv1.Receipt, error) {
-	target, subject, by := revocation.All(), "everything", c.Audit()
+	targets, subject, by := []revocation.Target{revocation.All()}, "everything", c.Audit()
 	switch {
 	case r.GetClient() != "":
 		client, err := admin.client(r.GetClient())
 		if err != nil {
 			return nil, err
 		}
-		target, subject, by.Client = revocation.Client(client.ID), "client "+client.Name, client.ID
+		targets, subject, by.Client = nil, "client "+client.Name, client.ID
+		for _, alias := range admin.state.Policy.ClientsNamed(client.Name) {
+			targets = append(targets, revocation.Client(alias.ID))
+		}
 	case r.GetServer() != "":
 		server, err := admin.server(r.GetServer())
 		if err != nil {
 			return nil, err
 		}
-		target, subject, by.Server = revocation.Server(server.Resource), "server "+server.Name, server.Name
+		targets[0], subject, by.Server = revocation.Server(server.Resource), "server "+server.Name, server.Name
 	case r.GetRole() != "":
 		role, err := admin.role(r.GetRole())
 		if err != nil {
 			return nil, err
 		}
-		target, subject, by.Roles = revocation.Role(role.Name), "role "+role.Name, []string{role.Name}
+		targets[0], subject, by.Roles = revocation.Role(role.Name), "role "+role.Name, []string{role.Name}
 	case !r.GetAll():
 		return nil, fail(connect.CodeInvalidArgument, "name a grant, a client, a server or a role, or ask for all")
 	}
-	if err := a.Registry.Revoke(tx, by, target); err != nil {
+	if err := a.Registry.Revoke(tx, by, targets...); err != nil {
 		return nil, err
 	}
-	return a.issueRevoked(tx, c, &adminv1.Effect{Subject: subject}, target.Server)
+	return a.issueRevoked(tx, c, &adminv1.Effect{Subject: subject}, targets[0].Server)
 }
 
 func (a *API) issueRevoked(tx *store.Tx, c receipt.Cause, effect *adminv1.Effect, resource string) (*adminv1.Receipt, error) {

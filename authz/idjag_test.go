@@ -17,6 +17,7 @@ import (
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/metadata"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
@@ -98,6 +99,19 @@ func TestIDJAGIsTheSamePersonWithNoSignIn(t *testing.T) {
 	m.Dies(reply.AccessToken)
 	wantIn(t, m.Reason(m.Refused(m.present(assertion), "invalid_grant").Ref), "before the person was revoked")
 	m.Works(m.OK(m.present(m.idJAG("iat", seconds(2*time.Second)))).AccessToken)
+}
+
+func TestLeaverIsRefusedWhileTheProviderStillVouches(t *testing.T) {
+	m := startManaged(t, nil)
+	// She is offboarded before emas has ever heard of her.
+	_, err := m.Admin.OffboardPerson(t.Context(), &adminv1.OffboardPersonRequest{User: dana.Email, Remember: true})
+	m.Must(err)
+	for range 2 {
+		wantIn(t, m.Reason(m.Refused(m.present(m.idJAG("iat", seconds(30*time.Second))), "invalid_grant").Ref), "blocked by")
+	}
+	found, err := m.Admin.GetPerson(t.Context(), &adminv1.GetPersonRequest{User: dana.Email})
+	m.Must(err)
+	want(t, "her blocks", len(found.Person.Blocks), 1)
 }
 
 func TestWrongIDJAGs(t *testing.T) {

@@ -72,7 +72,8 @@ func (c *cli) tour(cmd *cobra.Command, d *demo.Demo, keep bool) error {
 	default:
 		fmt.Print("\nEvery step held. It is still running; Ctrl-C ends it and deletes its data.\n\n")
 		table(urls)
-		fmt.Printf("\nAdd a server's URL to Claude Code or VS Code, or try:\n  emas users list --config %s\n", d.ConfigFile)
+		fmt.Printf("\nAdd a server's URL to Claude Code or VS Code, and sign in as Noor. Or try:\n"+
+			"  emas users list --config %[1]s\n  emas users reinstate dana@acme.example --config %[1]s\n", d.ConfigFile)
 	}
 	return nil
 }

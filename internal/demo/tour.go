@@ -183,8 +183,8 @@ func (t *tour) timeRefusal(server *sandbox.MCPServer, tool, token string, takeAw
 	if err := takeAway(); err != nil {
 		return "", err
 	}
-	// A call that is under way when the revocation lands is cut off with 409.
-	for err == nil && (reply.Status == http.StatusOK || reply.Status == http.StatusConflict) && time.Since(start) < 5*time.Second {
+	// A call that is under way when the revocation lands is cut off, so only a 401 ends the wait.
+	for (err != nil || reply.Status != http.StatusUnauthorized) && time.Since(start) < 5*time.Second {
 		reply, err = sandbox.CallWith(t.ctx, server.URL, tool, token)
 	}
 	return fmt.Sprintf("%.1f ms", time.Since(start).Seconds()*1000), expect(http.StatusUnauthorized, reply, err)

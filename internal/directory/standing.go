@@ -35,7 +35,7 @@ func (d *Directory) GroupsSource(provider string) string {
 // A Standing is what policy may rely on about a person just now.
 type Standing struct {
 	policy.Principal
-	// GroupsUnknown says why groups are left out, if they are.
+	// GroupsUnknown says why groups or app roles are left out, if they are.
 	GroupsUnknown string
 }
 
@@ -60,6 +60,8 @@ func (d *Directory) Standing(_ *store.Tx, p *Person) (s Standing, err error) {
 	claimsFresh := !d.stale(p.GroupsConfirmed)
 	if claimsFresh {
 		s.AppRoles = p.AppRoles
+	} else if len(p.AppRoles) > 0 {
+		s.GroupsUnknown = cmp.Or(p.GroupsProblem, unconfirmed)
 	}
 	switch source := d.GroupsSource(p.IdP); {
 	case source == FromClaims && claimsFresh:

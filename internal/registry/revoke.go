@@ -12,15 +12,17 @@ import (
 
 // Revoke ends every token and grant of a client, a server, a role or everyone,
 // in one write however many there are.
-func (r *Registry) Revoke(tx *store.Tx, by audit.Event, t revocation.Target) error {
+func (r *Registry) Revoke(tx *store.Tx, by audit.Event, targets ...revocation.Target) error {
 	rec, err := nextRevision(tx)
 	if err != nil {
 		return err
 	}
-	rec.Floors = slices.DeleteFunc(rec.Floors, func(f floor) bool { return f.Target == t || t == revocation.All() })
-	rec.Floors = append(rec.Floors, floor{t, rec.Revision})
-	by.Type = t.Kind + ".revoked"
-	return r.save(tx, rec, []revocation.Target{t}, by)
+	for _, t := range targets {
+		rec.Floors = slices.DeleteFunc(rec.Floors, func(f floor) bool { return f.Target == t || t == revocation.All() })
+		rec.Floors = append(rec.Floors, floor{t, rec.Revision})
+		by.Type = t.Kind + ".revoked"
+	}
+	return r.save(tx, rec, targets, by)
 }
 
 // Regroup starts a new revision because a provider's group has changed its
