@@ -113,7 +113,7 @@ func (s *Server) validate(v *visit, form url.Values) (err error) {
 	protocol := only(form, "client_id", "response_type", "code_challenge", "code_challenge_method")
 	protocol.Set("redirect_uri", a.client.redirect)
 	protocol.Set("state", "echoed by emas") // fosite demands one, but OAuth 2.1 does not
-	if a.accepted, err = s.oauth.NewAuthorizeRequest(a.client.into(v.ctx), fositeRequest(protocol)); err != nil {
+	if a.accepted, err = s.oauth.code.NewAuthorizeRequest(a.client.into(v.ctx), fositeRequest(protocol)); err != nil {
 		return fromFosite(err)
 	}
 	switch mode := form.Get("response_mode"); {

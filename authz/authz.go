@@ -11,8 +11,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/ory/fosite"
-
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/directory"
@@ -44,7 +42,7 @@ type Server struct {
 	Services
 	issuer       string
 	cookiePrefix string
-	oauth        *fosite.Fosite
+	oauth        pipelines
 	verifier     *token.Verifier
 	proofs       dpop.Checker // at userinfo
 
@@ -63,7 +61,7 @@ func New(services Services) *Server {
 	}
 	return &Server{
 		Services: services, issuer: issuer, cookiePrefix: cookiePrefix,
-		oauth: newFosite(), verifier: token.NewVerifier(issuer),
+		oauth: newPipelines(), verifier: token.NewVerifier(issuer),
 		signInBytes: limit.NewBudget(256<<10, 32<<20),
 		revocations: limit.New(1, 1000), codeGuesses: limit.New(0.1, 30), polls: limit.New(1.25/pollInterval.Seconds(), 2),
 	}

@@ -147,7 +147,7 @@ func (s *Server) approve(v *visit, session *directory.Session, decision *grant.D
 	}
 	g.Nonce, g.Key = a.form.Get("nonce"), a.form.Get("dpop_jkt")
 	ctx := context.WithValue(v.ctx, approvalKey{}, &approval{g, g.Code(v.state)})
-	response, err := s.oauth.NewAuthorizeResponse(ctx, a.accepted, noSession{})
+	response, err := s.oauth.code.NewAuthorizeResponse(ctx, a.accepted, noSession{})
 	if err != nil {
 		return fromFosite(err)
 	}

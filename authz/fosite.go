@@ -16,11 +16,17 @@ import (
 	"github.com/emas/emas/internal/refusal"
 )
 
-// newFosite wires fosite to the request that is under way: its client, storage
+// pipelines holds a fosite for each grant type that it runs. One for all would
+// ask every handler about every request, and each builds a stack trace to decline.
+type pipelines struct {
+	code, refresh, credentials *fosite.Fosite
+}
+
+// newPipelines wires fosite to the request that is under way: its client, storage
 // and strategies all come from the context. The endpoints do every read before
 // they call it, and commit after it, so none of its hooks waits on the network.
-func newFosite() *fosite.Fosite {
-	config := &fosite.Config{
+func newPipelines() pipelines {
+	config := fosite.Config{
 		EnforcePKCE:            true,
 		OmitRedirectScopeParam: true,
 		RefreshTokenScopes:     []string{}, // few MCP clients ask for offline_access
@@ -36,20 +42,24 @@ func newFosite() *fosite.Fosite {
 	var h hooks
 	code := &oauth2.AuthorizeExplicitGrantHandler{
 		AccessTokenStrategy: h, RefreshTokenStrategy: h, AuthorizeCodeStrategy: h,
-		CoreStorage: h, TokenRevocationStorage: h, Config: config,
+		CoreStorage: h, TokenRevocationStorage: h, Config: &config,
 	}
-	proofKey := &pkce.Handler{AuthorizeCodeStrategy: h, Storage: h, Config: config}
+	proofKey := &pkce.Handler{AuthorizeCodeStrategy: h, Storage: h, Config: &config}
 	config.AuthorizeEndpointHandlers = fosite.AuthorizeEndpointHandlers{code, proofKey}
-	config.TokenEndpointHandlers = fosite.TokenEndpointHandlers{
-		// PKCE comes first, so that only the holder of the verifier can end a grant by replaying its code.
-		proofKey, code,
-		&oauth2.RefreshTokenGrantHandler{AccessTokenStrategy: h, RefreshTokenStrategy: h, TokenRevocationStorage: h, Config: config},
-		&oauth2.ClientCredentialsGrantHandler{
-			HandleHelper: &oauth2.HandleHelper{AccessTokenStrategy: h, AccessTokenStorage: h, Config: config},
-			Config:       config,
-		},
+	with := func(handlers ...fosite.TokenEndpointHandler) *fosite.Fosite {
+		own := config
+		own.TokenEndpointHandlers = handlers
+		return fosite.NewOAuth2Provider(h, &own)
 	}
-	return fosite.NewOAuth2Provider(h, config)
+	return pipelines{
+		// PKCE comes first, so that only the holder of the verifier can end a grant by replaying its code.
+		code:    with(proofKey, code),
+		refresh: with(&oauth2.RefreshTokenGrantHandler{AccessTokenStrategy: h, RefreshTokenStrategy: h, TokenRevocationStorage: h, Config: &config}),
+		credentials: with(&oauth2.ClientCredentialsGrantHandler{
+			HandleHelper: &oauth2.HandleHelper{AccessTokenStrategy: h, AccessTokenStorage: h, Config: &config},
+			Config:       &config,
+		}),
+	}
 }
 
 // fositeRequest returns a request that has only the given parameters. fosite

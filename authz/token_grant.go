@@ -3,16 +3,18 @@ package authz
 import (
 	"context"
 
+	"github.com/ory/fosite"
+
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/refusal"
 )
 
 // throughFosite lets fosite vet the request, then issues what fill asks for.
-func (x *exchange) throughFosite(fill func(*grant.Request) error) (*tokenResponse, error) {
+func (x *exchange) throughFosite(pipeline *fosite.Fosite, fill func(*grant.Request) error) (*tokenResponse, error) {
 	ctx := context.WithValue(x.client.into(x.ctx), exchangeKey{}, x)
 	form := only(x.form, "grant_type", "code", "code_verifier", "redirect_uri", "refresh_token")
-	accepted, err := x.oauth.NewAccessRequest(ctx, fositeRequest(form), noSession{})
+	accepted, err := pipeline.NewAccessRequest(ctx, fositeRequest(form), noSession{})
 	if err != nil {
 		return nil, x.rejected(err)
 	}
@@ -27,7 +29,7 @@ func (x *exchange) throughFosite(fill func(*grant.Request) error) (*tokenRespons
 	if err != nil {
 		return nil, err
 	}
-	issued, err := x.oauth.NewAccessResponse(ctx, accepted)
+	issued, err := pipeline.NewAccessResponse(ctx, accepted)
 	if err != nil {
 		return nil, fromFosite(err)
 	}
@@ -52,20 +54,22 @@ func (x *exchange) rejected(err error) error {
 	return fromFosite(err)
 }
 
-func (x *exchange) redeemCode() (*tokenResponse, error) { return x.redeem("code", true) }
-func (x *exchange) refresh() (*tokenResponse, error)    { return x.redeem("refresh_token", false) }
+func (x *exchange) redeemCode() (*tokenResponse, error) { return x.redeem(x.oauth.code, "code") }
+func (x *exchange) refresh() (*tokenResponse, error) {
+	return x.redeem(x.oauth.refresh, "refresh_token")
+}
 
-func (x *exchange) redeem(parameter string, wantCode bool) (_ *tokenResponse, err error) {
+func (x *exchange) redeem(pipeline *fosite.Fosite, parameter string) (_ *tokenResponse, err error) {
 	if !x.form.Has(parameter) {
 		return nil, refusal.InvalidRequest.Say("The request has no " + parameter + ".")
 	}
 	if x.presented, err = x.Grants.Present(x.tx, x.state, x.form.Get(parameter)); err != nil {
 		return nil, err
 	}
-	if err := x.holdsGrant(wantCode); err != nil {
+	if err := x.holdsGrant(parameter == "code"); err != nil {
 		return nil, err
 	}
-	return x.throughFosite(x.underGrant)
+	return x.throughFosite(pipeline, x.underGrant)
 }
 
 // holdsGrant checks that the sender is whom the presented grant was made for.

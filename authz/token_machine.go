@@ -12,7 +12,7 @@ func (x *exchange) clientCredentials() (*tokenResponse, error) {
 		return nil, refusal.InvalidClient.Say("This grant_type needs a client with a secret or keys.").
 			Because("make a secret with `emas clients secret " + x.client.client.Name + "`")
 	}
-	return x.throughFosite(func(r *grant.Request) (err error) {
+	return x.throughFosite(x.oauth.credentials, func(r *grant.Request) (err error) {
 		if r.Server, err = x.ownServer(x.form["resource"], r.Client); err != nil {
 			return err
 		}

@@ -22,6 +22,7 @@ func (c *cli) serveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			go paceCollector(cmd.Context())
 			logger := c.logger()
 			s, err := server.Start(cmd.Context(), server.Options{Config: cfg, Logger: logger})
 			if err != nil {

@@ -52,7 +52,7 @@ func (c company) policy() *policyv1.Policy {
 	}
 	jobs := make([][]string, c.servers)
 	for n := range c.jobs {
-		p.Clients = append(p.Clients, &policyv1.Client{Name: jobID(n), ClientId: jobID(n), GrantTypes: []string{"client_credentials"}})
+		p.Clients = append(p.Clients, &policyv1.Client{Name: jobID(n), ClientId: jobID(n), GrantTypes: []string{"client_credentials", "id_jag"}})
 		for choice := range reach {
 			server := c.serverFor(n, choice)
 			jobs[server] = append(jobs[server], jobID(n))

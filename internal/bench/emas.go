@@ -47,6 +47,7 @@ func startEmas(ctx context.Context, l *lab, s *server, cfg *configv1.Config) (er
 	}
 	s.idp.AllowRedirect(metadata.CallbackURL(s.issuer(), "corp"))
 	cfg.Issuer, cfg.Listen, cfg.IdentityProviders = s.issuer(), s.addr, []*configv1.IdentityProvider{s.idp.Config("corp")}
+	cfg.IdentityProviders[0].AcceptIdJag = true
 	var adminErr, profileErr error
 	cfg.AdminListen, adminErr = freeAddr()
 	s.profileAddr, profileErr = freeAddr()

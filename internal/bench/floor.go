@@ -2,9 +2,11 @@ package main
 
 import (
 	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/rsa"
 	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
@@ -22,8 +24,8 @@ import (
 
 const floorName = "floor"
 
-// The floor is net/http, a secret check and one ES256 signature. It is this
-// program again, in another process.
+// The floor is net/http, a secret check and one ES256 signature, and for an
+// assertion one RS256 verification. It is this program again, in another process.
 var floor = entrant{floorName, func(ctx context.Context, _ *lab, s *server) error {
 	file, err := writeRoster(s)
 	if err != nil {
@@ -48,6 +50,7 @@ type floorHandler struct {
 	issuer  string
 	key     *ecdsa.PrivateKey
 	secrets map[string][sha256.Size]byte
+	idp     *rsa.PublicKey
 }
 
 func newFloor(rosterFile string) (*floorHandler, error) {
@@ -60,6 +63,7 @@ func newFloor(rosterFile string) (*floorHandler, error) {
 		return nil, err
 	}
 	f := &floorHandler{issuer: r.Issuer, secrets: map[string][sha256.Size]byte{}}
+	f.idp, _ = r.AssertionKey.Key.(*rsa.PublicKey)
 	for _, c := range r.Confidential {
 		f.secrets[c.ID] = sha256.Sum256([]byte(c.Secret))
 	}
@@ -75,7 +79,7 @@ func (f *floorHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	id, secret, _ := r.BasicAuth()
 	want, got := f.secrets[id], sha256.Sum256([]byte(secret))
-	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 {
+	if subtle.ConstantTimeCompare(want[:], got[:]) != 1 || !f.verifies(r.PostFormValue("assertion")) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
@@ -88,6 +92,17 @@ func (f *floorHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	w.Header().Set("Cache-Control", "no-store")
 	fmt.Fprintf(w, `{"access_token":"%s","token_type":"Bearer","expires_in":900,"scope":%q}`, token, asked)
+}
+
+// verifies checks the RS256 signature of an assertion, if there is one.
+func (f *floorHandler) verifies(assertion string) bool {
+	dot := strings.LastIndexByte(assertion, '.')
+	if dot < 0 {
+		return assertion == ""
+	}
+	digest := sha256.Sum256([]byte(assertion[:dot]))
+	signature, err := base64.RawURLEncoding.DecodeString(assertion[dot+1:])
+	return err == nil && rsa.VerifyPKCS1v15(f.idp, crypto.SHA256, digest[:], signature) == nil
 }
 
 var floorHeader = base64.RawURLEncoding.EncodeToString([]byte(`{"alg":"ES256","typ":"at+jwt","kid":"`+floorName+`"}`)) + "."

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 
 	"github.com/emas/emas/internal/sandbox"
@@ -33,11 +34,14 @@ type roster struct {
 	Format       string       `json:"format"` // of access tokens
 	// Records is how many the peer must keep, so as to forget none that is in use.
 	Records int `json:"records"`
+	// AssertionKey is for the floor.
+	AssertionKey jose.JSONWebKey `json:"assertion_key"`
 }
 
 // writeRoster makes up the server's credentials, and returns the file that holds them.
 func writeRoster(s *server) (string, error) {
 	r := roster{Issuer: s.issuer(), Redirect: sandbox.LoopbackRedirect, Scope: scope, Format: "jwt", Records: 20 * s.company.people}
+	r.AssertionKey = floorAsserter().Public()
 	if s.opaque {
 		r.Format, r.Records = "opaque", 2*introspectedTokens
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"time"
 )
 
 // A scenario is one kind of work, and who is measured at it.
@@ -70,6 +71,7 @@ func (s scenario) run(ctx context.Context, l *lab) (result, error) {
 		if err := servers[i].start(ctx, l, e); err != nil {
 			return r, fmt.Errorf("starting %s: %w", e.name, err)
 		}
+		time.Sleep(2 * l.roundTime) // setting up is work, so it is not idle at once
 		idle, err := servers[i].usage()
 		if err != nil {
 			return r, err
