@@ -16,10 +16,13 @@ import (
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/problem"
 	"github.com/emas/emas/internal/registry"
+	"github.com/emas/emas/internal/token"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 	"github.com/emas/emas/proto/emas/admin/v1/adminv1connect"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
@@ -34,21 +37,29 @@ type API struct {
 	Grants    *grant.Service
 	Audit     *audit.Log
 	Logger    *slog.Logger
-	// BreakGlass is the token in data_dir, which may do everything.
-	BreakGlass string
+	// URL is where admins reach the API, if that is known.
+	URL string
+	// BreakGlassFile holds the token that may do everything. It is empty if that is switched off.
+	BreakGlassFile string
 
 	Offboarding
 	Custody
 	Evidence
+
+	verifier       *token.Verifier
+	proofs         dpop.Checker
+	breakGlassPace *limit.Keyed
 }
 
 // Register adds the services to a mux.
 func (a *API) Register(mux *http.ServeMux) {
+	a.verifier, a.breakGlassPace = token.NewVerifier(a.Config.Issuer), limit.New(1/(15*time.Minute).Seconds(), 1)
 	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(policy.MaxSize),
 		connect.WithInterceptors(connect.UnaryInterceptorFunc(a.explainErrors)),
 	)
 	mount := func(path string, handler http.Handler) { mux.Handle(path, a.authorize(handler)) }
+	mount(adminv1connect.NewAdminServiceHandler(a, options))
 	mount(adminv1connect.NewPolicyServiceHandler(a, options))
 	mount(adminv1connect.NewPeopleServiceHandler(a, options))
 	mount(adminv1connect.NewClientServiceHandler(a, options))
@@ -71,6 +82,8 @@ func (a *API) explainErrors(next connect.UnaryFunc) connect.UnaryFunc {
 		switch {
 		case err == nil, connect.CodeOf(err) != connect.CodeUnknown:
 			return response, err
+		case errors.Is(err, policy.ErrForbidden):
+			return nil, a.refuse(ctx, callFrom(ctx).by, request.Spec().Procedure, connect.CodePermissionDenied, err.Error())
 		case errors.Is(err, registry.ErrStale), errors.Is(err, clients.ErrNotPending):
 			return nil, connect.NewError(connect.CodeAborted, err)
 		}

@@ -21,6 +21,12 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
+func breakGlass(e *emastest.Env) string {
+	text, err := os.ReadFile(config.AdminTokenFile(e.Config))
+	e.Must(err)
+	return strings.TrimSpace(string(text))
+}
+
 func everyRPC() (methods []protoreflect.MethodDescriptor) {
 	protoregistry.GlobalFiles.RangeFilesByPackage("emas.admin.v1", func(file protoreflect.FileDescriptor) bool {
 		for i := range file.Services().Len() {
@@ -36,9 +42,7 @@ func everyRPC() (methods []protoreflect.MethodDescriptor) {
 func TestEveryRPCNeedsAPermissionAndAToken(t *testing.T) {
 	t.Parallel()
 	e := emastest.Start(t, emastest.Options{})
-	breakGlass, err := os.ReadFile(config.AdminTokenFile(e.Config))
-	e.Must(err)
-	admin, mcpToken := "Bearer "+strings.TrimSpace(string(breakGlass)), "Bearer "+e.Flow(emastest.Dana).Tokens().AccessToken
+	mcpToken := "Bearer " + e.Flow(emastest.Dana).Tokens().AccessToken
 	status := func(address, authorization string) int {
 		reply, err := sandbox.Do(t.Context(), http.MethodPost, address, "{}", "Content-Type", "application/json", "Authorization", authorization)
 		e.Must(err)
@@ -52,6 +56,7 @@ func TestEveryRPCNeedsAPermissionAndAToken(t *testing.T) {
 		if proto.GetExtension(rpc.Options(), adminv1.E_Needs) == adminv1.Permission_PERMISSION_UNSPECIFIED {
 			t.Errorf("%s names no permission", path)
 		}
+		admin := "Bearer " + breakGlass(e) // one RPC rotates it
 		private := "http://" + e.Config.AdminListen + path
 		for _, authorization := range []string{"", "Bearer ", mcpToken, admin + "x", emastest.Basic(e.Tickets.Credential.ClientId, e.Tickets.Credential.ClientSecret)} {
 			if got := status(private, authorization); got != http.StatusUnauthorized {
@@ -65,7 +70,7 @@ func TestEveryRPCNeedsAPermissionAndAToken(t *testing.T) {
 			t.Errorf("%s with the break-glass token and an empty request: HTTP %d", path, got)
 		}
 	}
-	if got := status("http://"+e.Config.AdminListen+"/emas.admin.v1.PolicyService/Unlisted", admin); got != http.StatusForbidden {
+	if got := status("http://"+e.Config.AdminListen+"/emas.admin.v1.PolicyService/Unlisted", "Bearer "+breakGlass(e)); got != http.StatusForbidden {
 		t.Errorf("an RPC with no rule: HTTP %d", got)
 	}
 }

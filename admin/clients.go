@@ -92,6 +92,6 @@ func (a *API) ApproveClient(ctx context.Context, r *adminv1.ApproveClientRequest
 			`these roles admit every listed client with "*", so they would get it too: %s; name their clients in the policy, or add --also-wildcard-roles`, strings.Join(added.Wildcards, ", ")))
 	}
 	c.by.Client = r.ClientId
-	applied, err := a.Registry.ApplyPolicy(ctx, c.by, added.Doc, &c.state.PolicyVersion)
+	applied, err := a.Registry.ApplyPolicy(ctx, c.by, c.admin, added.Doc, &c.state.PolicyVersion)
 	return &adminv1.ApproveClientResponse{Name: added.Name, Version: applied.Version}, err
 }

@@ -19,6 +19,7 @@ func (a *API) ApplyPolicy(ctx context.Context, r *adminv1.ApplyPolicyRequest) (*
 	if r.Policy == nil {
 		return nil, fail(connect.CodeInvalidArgument, "the request has no policy")
 	}
-	applied, err := a.Registry.ApplyPolicy(ctx, callFrom(ctx).by, r.Policy, r.BaseVersion)
+	c := callFrom(ctx)
+	applied, err := a.Registry.ApplyPolicy(ctx, c.by, c.admin, r.Policy, r.BaseVersion)
 	return &adminv1.ApplyPolicyResponse{Version: applied.Version, Changed: applied.Changed, Narrowed: applied.Narrowed}, err
 }

@@ -21,6 +21,9 @@ func (a *API) CreateClientSecret(ctx context.Context, r *adminv1.CreateClientSec
 	if err != nil {
 		return nil, err
 	}
+	if policy.IsBuiltIn(client.Name) {
+		return nil, fail(connect.CodeFailedPrecondition, client.Name+" is a public client, and a secret would lock admins out; for automation, add a client of its own to the policy")
+	}
 	if !client.TakesSecret() {
 		return nil, fail(connect.CodeFailedPrecondition, client.Name+" is identified by a document, keys or a workload, and such a client cannot have a secret")
 	}

@@ -23,6 +23,7 @@ import (
 
 // A Client has every RPC as a method.
 type Client struct {
+	adminv1connect.AdminServiceClient
 	adminv1connect.PolicyServiceClient
 	adminv1connect.PeopleServiceClient
 	adminv1connect.ClientServiceClient
@@ -42,6 +43,7 @@ func New(baseURL, token string, transport http.RoundTripper) *Client {
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	return &Client{
+		adminv1connect.NewAdminServiceClient(h, baseURL),
 		adminv1connect.NewPolicyServiceClient(h, baseURL),
 		adminv1connect.NewPeopleServiceClient(h, baseURL),
 		adminv1connect.NewClientServiceClient(h, baseURL),

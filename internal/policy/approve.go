@@ -38,6 +38,7 @@ func (p *Policy) WithClient(clientID, name string, redirects, roles []string) Ad
 	for _, role := range a.Doc.Roles {
 		for _, access := range role.Access {
 			switch wild, named := slices.Contains(access.Clients, everyClient), slices.Contains(roles, role.Name); {
+			case access.Server == AdminServer: // approving an MCP client never makes it an admin's
 			case named && !wild && !slices.Contains(access.Clients, a.Name):
 				access.Clients = append(access.Clients, a.Name)
 			case !named && wild && listed == nil:

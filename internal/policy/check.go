@@ -32,8 +32,9 @@ var (
 // A Deployment is what a policy must agree with. Its zero value, for checking
 // a file with no server at hand, accepts any identity provider's name.
 type Deployment struct {
-	Issuer string
-	IdPs   []string // and the assertion issuers that have people of their own
+	Issuer   string
+	AdminURL string   // where the console is, if that is known
+	IdPs     []string // and the assertion issuers that have people of their own
 
 	WorkloadIssuers []string
 }
@@ -41,14 +42,18 @@ type Deployment struct {
 // Check returns a [problem.List] of all that is wrong with doc, its failing
 // tests included, or nil.
 func Check(doc *policyv1.Policy, d Deployment) error {
-	c := &checker{policy: Compile(doc, d.Issuer), deployment: d}
-	names, resources := map[string]string{}, map[string]string{}
+	c := &checker{policy: d.Compile(doc), deployment: d}
+	names, resources := map[string]string{AdminServer: builtIn}, map[string]string{}
+	if key, err := uri.ResourceKey(c.policy.Admin.Resource); err == nil {
+		resources[key] = builtIn
+	}
 	for i, s := range doc.GetServers() {
 		path := problem.At("servers", i)
 		c.name(path, s.Name, names)
 		c.server(path, s, resources)
 	}
-	names, ids := map[string]string{}, map[string]string{}
+	names = map[string]string{CLIClient: builtIn, ConsoleClient: builtIn}
+	ids := maps.Clone(names)
 	for i, client := range doc.GetClients() {
 		path := problem.At("clients", i)
 		c.name(path, clientName(client), names)
@@ -87,12 +92,18 @@ func (c *checker) name(path, name string, seen map[string]string) {
 	}
 }
 
+// builtIn stands for the path of something that every policy has.
+const builtIn = "built in"
+
 func (c *checker) unique(path, value string, seen map[string]string) {
-	if first, taken := seen[value]; taken {
+	switch first := seen[value]; first {
+	case "":
+		seen[value] = path
+	case builtIn:
+		c.Add(path, fmt.Sprintf("%q belongs to emas's own admin API; choose another", value))
+	default:
 		c.Add(path, fmt.Sprintf("%q is already used at %s; each must be different", value, first))
-		return
 	}
-	seen[value] = path
 }
 
 // unknown reports a reference to something that is not defined.
@@ -186,13 +197,14 @@ func (c *checker) role(path string, role *policyv1.Role) {
 	}
 	for i, access := range role.Access {
 		path := problem.At(path+".access", i)
-		if s := c.serverNamed(path+".server", access.Server); s != nil {
+		if s := c.serverOrAdmin(path+".server", access.Server); s != nil {
 			c.scopesOf(s, path+".scopes", access.Scopes)
 		}
 		if len(access.Scopes) == 0 {
 			c.Add(path+".scopes", "needs scopes: list those that the role gives")
 		}
 		c.clientList(path+".clients", access.Clients)
+		c.keepAdminApart(path+".clients", access)
 	}
 }
 

@@ -83,7 +83,7 @@ func list(names []string) string {
 // test checks one of the policy's own tests, and runs it if the rest is sound.
 func (c *checker) test(path string, t *policyv1.Test, run bool) {
 	before := len(c.List)
-	client, server := c.clientNamed(path+".client", t.Client), c.serverNamed(path+".server", t.Server)
+	client, server := c.clientNamed(path+".client", t.Client), c.serverOrAdmin(path+".server", t.Server)
 	who := Principal{
 		IdP: t.Idp, Subject: t.User,
 		Groups: sortedSet(slices.Clone(t.Groups)), AppRoles: sortedSet(slices.Clone(t.AppRoles)),

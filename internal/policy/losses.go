@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"maps"
 	"slices"
 
 	"google.golang.org/protobuf/proto"
@@ -23,7 +24,7 @@ func (p *Policy) Losses(next *Policy) []revocation.Target {
 	for name, role := range p.roles {
 		shrunk[name] = !subset(memberKeys(role), memberKeys(next.roles[name]))
 	}
-	for _, s := range p.servers {
+	for _, s := range append(slices.Collect(maps.Values(p.servers)), p.Admin) {
 		now := next.ServerAt(s.Resource)
 		if now != nil && now.Resource != s.Resource {
 			now = nil

@@ -44,8 +44,10 @@ type rule struct {
 	scopes []string // with all that they imply
 }
 
+// A "*" reaches neither the admin API nor its clients.
 func (r rule) admits(c *Client) bool {
-	return slices.Contains(r.access.Clients, c.Name) || slices.Contains(r.access.Clients, everyClient)
+	return slices.Contains(r.access.Clients, c.Name) ||
+		slices.Contains(r.access.Clients, everyClient) && r.access.Server != AdminServer && !IsBuiltIn(c.Name)
 }
 
 // A Permission is the most that a caller may have on one server through one client.

@@ -15,10 +15,13 @@ import (
 // A Policy is a compiled document. It is never changed.
 type Policy struct {
 	Doc     *policyv1.Policy
-	Clients []*Client // one for each client_id, in the document's order
+	Clients []*Client // one for each client_id, in the document's order; none is built in
 	// Identity is emas's own userinfo endpoint, as a server. A role that gives
 	// an external server lets a person sign in to it, through the same clients.
 	Identity *Server
+	// Admin is the admin API, as a server. [Policy.Server] does not know it, so
+	// it has no guard or credential, and no other server can call it.
+	Admin *Server
 
 	servers    map[string]*Server   // by name
 	resources  map[string]*Server   // by resource, as registered and as a key
@@ -29,9 +32,16 @@ type Policy struct {
 
 // Compile prepares doc for evaluation. The issuer gives hosted clients their ids.
 func Compile(doc *policyv1.Policy, issuer string) *Policy {
+	return Deployment{Issuer: issuer}.Compile(doc)
+}
+
+// Compile is [Compile], and also gives the console its redirect.
+func (d Deployment) Compile(doc *policyv1.Policy) *Policy {
+	issuer := d.Issuer
 	p := &Policy{
 		Doc:        doc,
 		Identity:   identityServer(issuer),
+		Admin:      adminServer(issuer),
 		servers:    map[string]*Server{},
 		resources:  map[string]*Server{},
 		clients:    map[string][]*Client{},
@@ -41,11 +51,9 @@ func Compile(doc *policyv1.Policy, issuer string) *Policy {
 	for _, s := range doc.GetServers() {
 		server := compileServer(s)
 		p.servers[s.Name] = server
-		p.resources[s.Resource] = server
-		if key, err := uri.ResourceKey(s.Resource); err == nil {
-			p.resources[key] = server
-		}
+		p.place(server)
 	}
+	p.place(p.Admin)
 	for _, c := range doc.GetClients() {
 		for _, client := range compileClient(c, issuer) {
 			p.clients[client.Name] = append(p.clients[client.Name], client)
@@ -53,10 +61,13 @@ func Compile(doc *policyv1.Policy, issuer string) *Policy {
 			p.Clients = append(p.Clients, client)
 		}
 	}
+	for _, c := range builtInClients(doc.GetAdmin(), d.AdminURL) {
+		p.clients[c.Name], p.clientByID[c.ID] = []*Client{c}, c
+	}
 	for _, role := range doc.GetRoles() {
 		p.roles[role.Name] = role
 		for _, access := range role.Access {
-			if server := p.servers[access.Server]; server != nil {
+			if server := p.ServerOrAdmin(access.Server); server != nil {
 				server.rules = append(server.rules, rule{role, access, server.Expand(access.Scopes)})
 				if server.External != nil {
 					p.Identity.rules = append(p.Identity.rules, rule{role, access, p.Identity.Expand(identityScopes)})
@@ -71,7 +82,14 @@ func Compile(doc *policyv1.Policy, issuer string) *Policy {
 	return p
 }
 
-// Server returns the server of that name, or nil.
+func (p *Policy) place(s *Server) {
+	p.resources[s.Resource] = s
+	if key, err := uri.ResourceKey(s.Resource); err == nil {
+		p.resources[key] = s
+	}
+}
+
+// Server returns the MCP server of that name, or nil.
 func (p *Policy) Server(name string) *Server { return p.servers[name] }
 
 // ServerAt returns the server that a client means by resource, or nil.
@@ -141,7 +159,9 @@ func (p *Policy) clientsOf(access *policyv1.Access) []string {
 	}
 	names := make([]string, 0, len(p.clients))
 	for name := range p.clients {
-		names = append(names, name)
+		if !IsBuiltIn(name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }

@@ -39,7 +39,7 @@ func (r *Registry) compiled(tx *store.Tx, rec *record) (*policy.Policy, error) {
 			return nil, err
 		}
 	}
-	return policy.Compile(doc, r.deployment.Issuer), nil
+	return r.deployment.Compile(doc), nil
 }
 
 // Applied is the outcome of [Registry.ApplyPolicy].
@@ -51,8 +51,9 @@ type Applied struct {
 }
 
 // ApplyPolicy checks doc and puts it in force. If base is set, it must be the
-// version in force. A faulty doc gives the error of [policy.Check].
-func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, doc *policyv1.Policy, base *uint32) (Applied, error) {
+// version in force. A faulty doc gives the error of [policy.Check]. The admin is
+// judged in the commit, by the policy that it replaces.
+func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, admin policy.Admin, doc *policyv1.Policy, base *uint32) (Applied, error) {
 	if err := policy.Check(doc, r.deployment); err != nil {
 		return Applied{}, err
 	}
@@ -60,7 +61,7 @@ func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, doc *policyv
 	if err != nil {
 		return Applied{}, err
 	}
-	next := policy.Compile(doc, r.deployment.Issuer)
+	next := r.deployment.Compile(doc)
 	var applied Applied
 	by.Type = "policy.applied"
 	err = r.update(ctx, by, func(c *change) error {
@@ -76,6 +77,9 @@ func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, doc *policyv
 		}
 		if base != nil && *base != c.PolicyVersion {
 			return ErrStale
+		}
+		if err := old.MayReplace(admin, next); err != nil {
+			return err
 		}
 		c.PolicyVersion, c.PolicyApplied, c.cut = c.PolicyVersion+1, c.Revision, old.Losses(next)
 		applied = Applied{c.PolicyVersion, true, len(c.cut) > 0}

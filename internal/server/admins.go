@@ -1,16 +1,23 @@
 package server
 
 import (
-	"encoding/base64"
 	"net/http"
 
 	"github.com/emas/emas/admin"
 	"github.com/emas/emas/internal/config"
-	"github.com/emas/emas/internal/keys"
 )
 
 // startAdmins wires who may call the admin API.
-func (s *Server) startAdmins(_, _ *http.ServeMux, api *admin.API) (err error) {
-	api.BreakGlass, err = secretFile(config.AdminTokenFile(s.options.Config), "emas_bg_"+base64.RawURLEncoding.EncodeToString(keys.NewSecret()))
+func (s *Server) startAdmins(_, _ *http.ServeMux, api *admin.API) error {
+	cfg := s.options.Config
+	api.URL = config.AdminURL(cfg)
+	if !config.BreakGlass(cfg) {
+		if !s.services.Registry.Cached().Policy.HasOwner() {
+			s.options.Logger.Warn("admin.break_glass is false and the policy has no owner; switch it on, and apply a policy that has one")
+		}
+		return nil
+	}
+	api.BreakGlassFile = config.AdminTokenFile(cfg)
+	_, err := secretFile(api.BreakGlassFile, admin.NewBreakGlassToken())
 	return err
 }

@@ -96,7 +96,7 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 
-	deployment := policy.Deployment{Issuer: cfg.Issuer}
+	deployment := policy.Deployment{Issuer: cfg.Issuer, AdminURL: config.AdminURL(cfg)}
 	var providers []*idp.Provider
 	for _, p := range cfg.IdentityProviders {
 		provider, err := idp.New(p, metadata.CallbackURL(cfg.Issuer, p.Name), s.outbound.HTTP())

@@ -28,15 +28,15 @@ type Permission int32
 const (
 	// Nobody may call an RPC that names no permission.
 	Permission_PERMISSION_UNSPECIFIED Permission = 0
-	// Read the policy, people and grants.
+	// Read the policy, people and grants. Every admin scope has it.
 	Permission_PERMISSION_VIEW Permission = 1
-	// Read audit events and receipts.
+	// Read audit events and receipts: the scope auditor or owner.
 	Permission_PERMISSION_AUDIT Permission = 2
-	// Take access away.
+	// Take access away: the scope offboarder or owner.
 	Permission_PERMISSION_OFFBOARD Permission = 3
-	// Change the policy.
+	// Change the policy: the scope policy-editor or owner.
 	Permission_PERMISSION_EDIT_POLICY Permission = 4
-	// Give access back, and handle credentials and keys.
+	// Give access back, and handle credentials and keys: the scope owner.
 	Permission_PERMISSION_OWN Permission = 5
 )
 

@@ -23,7 +23,12 @@ const (
 
 // Admin configures the admin API.
 type Admin struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Where admins reach the admin listener, such as https://emas-admin.acme.example.
+	// The console's redirect is under it. Default: admin_listen, if that is on loopback.
+	Url string `protobuf:"bytes,1,opt,name=url,proto3" json:"url,omitempty"`
+	// Whether the token in data_dir/admin.token may do everything. Default: true.
+	BreakGlass    *bool `protobuf:"varint,2,opt,name=break_glass,json=breakGlass,proto3,oneof" json:"break_glass,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,12 +63,30 @@ func (*Admin) Descriptor() ([]byte, []int) {
 	return file_emas_config_v1_admin_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Admin) GetUrl() string {
+	if x != nil {
+		return x.Url
+	}
+	return ""
+}
+
+func (x *Admin) GetBreakGlass() bool {
+	if x != nil && x.BreakGlass != nil {
+		return *x.BreakGlass
+	}
+	return false
+}
+
 var File_emas_config_v1_admin_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x1aemas/config/v1/admin.proto\x12\x0eemas.config.v1\"\a\n" +
-	"\x05AdminB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
+	"\x1aemas/config/v1/admin.proto\x12\x0eemas.config.v1\"O\n" +
+	"\x05Admin\x12\x10\n" +
+	"\x03url\x18\x01 \x01(\tR\x03url\x12$\n" +
+	"\vbreak_glass\x18\x02 \x01(\bH\x00R\n" +
+	"breakGlass\x88\x01\x01B\x0e\n" +
+	"\f_break_glassB=Z;github.com/emas/emas/proto/emas/config/v1;configv1b\x06proto3"
 
 var (
 	file_emas_config_v1_admin_proto_rawDescOnce sync.Once
@@ -94,6 +117,7 @@ func file_emas_config_v1_admin_proto_init() {
 	if File_emas_config_v1_admin_proto != nil {
 		return
 	}
+	file_emas_config_v1_admin_proto_msgTypes[0].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{

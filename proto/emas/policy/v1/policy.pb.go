@@ -34,7 +34,9 @@ type Policy struct {
 	// Expectations that must hold for the policy to be applied.
 	Tests []*Test `protobuf:"bytes,4,rep,name=tests,proto3" json:"tests,omitempty"`
 	// Rules that keep reading untrusted content apart from consequential actions.
-	Separations   []*Separation `protobuf:"bytes,5,rep,name=separations,proto3" json:"separations,omitempty"`
+	Separations []*Separation `protobuf:"bytes,5,rep,name=separations,proto3" json:"separations,omitempty"`
+	// How admins sign in. Who they are is said by the roles that give the server emas.
+	Admin         *Administration `protobuf:"bytes,6,opt,name=admin,proto3" json:"admin,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +106,59 @@ func (x *Policy) GetSeparations() []*Separation {
 	return nil
 }
 
+func (x *Policy) GetAdmin() *Administration {
+	if x != nil {
+		return x.Admin
+	}
+	return nil
+}
+
+// Administration adjusts the built-in server emas, which is the admin API.
+type Administration struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Allows `emas login --device`, for a machine with no browser.
+	DeviceLogin   bool `protobuf:"varint,1,opt,name=device_login,json=deviceLogin,proto3" json:"device_login,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Administration) Reset() {
+	*x = Administration{}
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Administration) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Administration) ProtoMessage() {}
+
+func (x *Administration) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Administration.ProtoReflect.Descriptor instead.
+func (*Administration) Descriptor() ([]byte, []int) {
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Administration) GetDeviceLogin() bool {
+	if x != nil {
+		return x.DeviceLogin
+	}
+	return false
+}
+
 // Server is one MCP server.
 type Server struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -144,7 +199,7 @@ type Server struct {
 
 func (x *Server) Reset() {
 	*x = Server{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[1]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -156,7 +211,7 @@ func (x *Server) String() string {
 func (*Server) ProtoMessage() {}
 
 func (x *Server) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[1]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -169,7 +224,7 @@ func (x *Server) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Server.ProtoReflect.Descriptor instead.
 func (*Server) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{1}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Server) GetName() string {
@@ -303,7 +358,7 @@ type Scope struct {
 
 func (x *Scope) Reset() {
 	*x = Scope{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[2]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +370,7 @@ func (x *Scope) String() string {
 func (*Scope) ProtoMessage() {}
 
 func (x *Scope) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[2]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +383,7 @@ func (x *Scope) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Scope.ProtoReflect.Descriptor instead.
 func (*Scope) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{2}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Scope) GetName() string {
@@ -454,7 +509,7 @@ type Client struct {
 
 func (x *Client) Reset() {
 	*x = Client{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[3]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +521,7 @@ func (x *Client) String() string {
 func (*Client) ProtoMessage() {}
 
 func (x *Client) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[3]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +534,7 @@ func (x *Client) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Client.ProtoReflect.Descriptor instead.
 func (*Client) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{3}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Client) GetName() string {
@@ -604,7 +659,7 @@ type Role struct {
 
 func (x *Role) Reset() {
 	*x = Role{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -616,7 +671,7 @@ func (x *Role) String() string {
 func (*Role) ProtoMessage() {}
 
 func (x *Role) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[4]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -629,7 +684,7 @@ func (x *Role) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Role.ProtoReflect.Descriptor instead.
 func (*Role) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{4}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Role) GetName() string {
@@ -681,7 +736,7 @@ type Member struct {
 
 func (x *Member) Reset() {
 	*x = Member{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -693,7 +748,7 @@ func (x *Member) String() string {
 func (*Member) ProtoMessage() {}
 
 func (x *Member) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[5]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -706,7 +761,7 @@ func (x *Member) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Member.ProtoReflect.Descriptor instead.
 func (*Member) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{5}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Member) GetIdp() string {
@@ -754,7 +809,7 @@ func (x *Member) GetClients() []string {
 // Access is what a role gives on one server.
 type Access struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The server's name.
+	// The server's name, or emas for the admin API.
 	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
 	// The scopes given, with all that they imply.
 	Scopes []string `protobuf:"bytes,2,rep,name=scopes,proto3" json:"scopes,omitempty"`
@@ -766,7 +821,7 @@ type Access struct {
 
 func (x *Access) Reset() {
 	*x = Access{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -778,7 +833,7 @@ func (x *Access) String() string {
 func (*Access) ProtoMessage() {}
 
 func (x *Access) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[6]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -791,7 +846,7 @@ func (x *Access) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Access.ProtoReflect.Descriptor instead.
 func (*Access) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{6}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Access) GetServer() string {
@@ -831,7 +886,7 @@ type Separation struct {
 
 func (x *Separation) Reset() {
 	*x = Separation{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -843,7 +898,7 @@ func (x *Separation) String() string {
 func (*Separation) ProtoMessage() {}
 
 func (x *Separation) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[7]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -856,7 +911,7 @@ func (x *Separation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Separation.ProtoReflect.Descriptor instead.
 func (*Separation) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{7}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Separation) GetClients() []string {
@@ -909,7 +964,7 @@ type Test struct {
 
 func (x *Test) Reset() {
 	*x = Test{}
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -921,7 +976,7 @@ func (x *Test) String() string {
 func (*Test) ProtoMessage() {}
 
 func (x *Test) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_policy_v1_policy_proto_msgTypes[8]
+	mi := &file_emas_policy_v1_policy_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -934,7 +989,7 @@ func (x *Test) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Test.ProtoReflect.Descriptor instead.
 func (*Test) Descriptor() ([]byte, []int) {
-	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{8}
+	return file_emas_policy_v1_policy_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Test) GetIdp() string {
@@ -1011,13 +1066,16 @@ var File_emas_policy_v1_policy_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1demas/policy/v1/register.proto\x1a\x1egoogle/protobuf/duration.proto\"\x82\x02\n" +
+	"\x1bemas/policy/v1/policy.proto\x12\x0eemas.policy.v1\x1a\x1bemas/policy/v1/agents.proto\x1a emas/policy/v1/enforcement.proto\x1a\x1demas/policy/v1/register.proto\x1a\x1egoogle/protobuf/duration.proto\"\xb8\x02\n" +
 	"\x06Policy\x120\n" +
 	"\aservers\x18\x01 \x03(\v2\x16.emas.policy.v1.ServerR\aservers\x120\n" +
 	"\aclients\x18\x02 \x03(\v2\x16.emas.policy.v1.ClientR\aclients\x12*\n" +
 	"\x05roles\x18\x03 \x03(\v2\x14.emas.policy.v1.RoleR\x05roles\x12*\n" +
 	"\x05tests\x18\x04 \x03(\v2\x14.emas.policy.v1.TestR\x05tests\x12<\n" +
-	"\vseparations\x18\x05 \x03(\v2\x1a.emas.policy.v1.SeparationR\vseparations\"\x8c\x05\n" +
+	"\vseparations\x18\x05 \x03(\v2\x1a.emas.policy.v1.SeparationR\vseparations\x124\n" +
+	"\x05admin\x18\x06 \x01(\v2\x1e.emas.policy.v1.AdministrationR\x05admin\"3\n" +
+	"\x0eAdministration\x12!\n" +
+	"\fdevice_login\x18\x01 \x01(\bR\vdeviceLogin\"\x8c\x05\n" +
 	"\x06Server\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
 	"\bresource\x18\x02 \x01(\tR\bresource\x12-\n" +
@@ -1115,47 +1173,49 @@ func file_emas_policy_v1_policy_proto_rawDescGZIP() []byte {
 	return file_emas_policy_v1_policy_proto_rawDescData
 }
 
-var file_emas_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_emas_policy_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 10)
 var file_emas_policy_v1_policy_proto_goTypes = []any{
 	(*Policy)(nil),              // 0: emas.policy.v1.Policy
-	(*Server)(nil),              // 1: emas.policy.v1.Server
-	(*Scope)(nil),               // 2: emas.policy.v1.Scope
-	(*Client)(nil),              // 3: emas.policy.v1.Client
-	(*Role)(nil),                // 4: emas.policy.v1.Role
-	(*Member)(nil),              // 5: emas.policy.v1.Member
-	(*Access)(nil),              // 6: emas.policy.v1.Access
-	(*Separation)(nil),          // 7: emas.policy.v1.Separation
-	(*Test)(nil),                // 8: emas.policy.v1.Test
-	(*durationpb.Duration)(nil), // 9: google.protobuf.Duration
-	(*Enforcement)(nil),         // 10: emas.policy.v1.Enforcement
-	(*Call)(nil),                // 11: emas.policy.v1.Call
-	(*External)(nil),            // 12: emas.policy.v1.External
-	(*Register)(nil),            // 13: emas.policy.v1.Register
-	(*Workload)(nil),            // 14: emas.policy.v1.Workload
+	(*Administration)(nil),      // 1: emas.policy.v1.Administration
+	(*Server)(nil),              // 2: emas.policy.v1.Server
+	(*Scope)(nil),               // 3: emas.policy.v1.Scope
+	(*Client)(nil),              // 4: emas.policy.v1.Client
+	(*Role)(nil),                // 5: emas.policy.v1.Role
+	(*Member)(nil),              // 6: emas.policy.v1.Member
+	(*Access)(nil),              // 7: emas.policy.v1.Access
+	(*Separation)(nil),          // 8: emas.policy.v1.Separation
+	(*Test)(nil),                // 9: emas.policy.v1.Test
+	(*durationpb.Duration)(nil), // 10: google.protobuf.Duration
+	(*Enforcement)(nil),         // 11: emas.policy.v1.Enforcement
+	(*Call)(nil),                // 12: emas.policy.v1.Call
+	(*External)(nil),            // 13: emas.policy.v1.External
+	(*Register)(nil),            // 14: emas.policy.v1.Register
+	(*Workload)(nil),            // 15: emas.policy.v1.Workload
 }
 var file_emas_policy_v1_policy_proto_depIdxs = []int32{
-	1,  // 0: emas.policy.v1.Policy.servers:type_name -> emas.policy.v1.Server
-	3,  // 1: emas.policy.v1.Policy.clients:type_name -> emas.policy.v1.Client
-	4,  // 2: emas.policy.v1.Policy.roles:type_name -> emas.policy.v1.Role
-	8,  // 3: emas.policy.v1.Policy.tests:type_name -> emas.policy.v1.Test
-	7,  // 4: emas.policy.v1.Policy.separations:type_name -> emas.policy.v1.Separation
-	2,  // 5: emas.policy.v1.Server.scopes:type_name -> emas.policy.v1.Scope
-	9,  // 6: emas.policy.v1.Server.access_token_lifetime:type_name -> google.protobuf.Duration
-	10, // 7: emas.policy.v1.Server.enforcement:type_name -> emas.policy.v1.Enforcement
-	9,  // 8: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
-	11, // 9: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
-	12, // 10: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
-	13, // 11: emas.policy.v1.Server.register:type_name -> emas.policy.v1.Register
-	9,  // 12: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
-	14, // 13: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
-	5,  // 14: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
-	6,  // 15: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
-	9,  // 16: emas.policy.v1.Separation.approval_lifetime:type_name -> google.protobuf.Duration
-	17, // [17:17] is the sub-list for method output_type
-	17, // [17:17] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	2,  // 0: emas.policy.v1.Policy.servers:type_name -> emas.policy.v1.Server
+	4,  // 1: emas.policy.v1.Policy.clients:type_name -> emas.policy.v1.Client
+	5,  // 2: emas.policy.v1.Policy.roles:type_name -> emas.policy.v1.Role
+	9,  // 3: emas.policy.v1.Policy.tests:type_name -> emas.policy.v1.Test
+	8,  // 4: emas.policy.v1.Policy.separations:type_name -> emas.policy.v1.Separation
+	1,  // 5: emas.policy.v1.Policy.admin:type_name -> emas.policy.v1.Administration
+	3,  // 6: emas.policy.v1.Server.scopes:type_name -> emas.policy.v1.Scope
+	10, // 7: emas.policy.v1.Server.access_token_lifetime:type_name -> google.protobuf.Duration
+	11, // 8: emas.policy.v1.Server.enforcement:type_name -> emas.policy.v1.Enforcement
+	10, // 9: emas.policy.v1.Server.id_jag_token_lifetime:type_name -> google.protobuf.Duration
+	12, // 10: emas.policy.v1.Server.calls:type_name -> emas.policy.v1.Call
+	13, // 11: emas.policy.v1.Server.external:type_name -> emas.policy.v1.External
+	14, // 12: emas.policy.v1.Server.register:type_name -> emas.policy.v1.Register
+	10, // 13: emas.policy.v1.Scope.max_age:type_name -> google.protobuf.Duration
+	15, // 14: emas.policy.v1.Client.workload:type_name -> emas.policy.v1.Workload
+	6,  // 15: emas.policy.v1.Role.members:type_name -> emas.policy.v1.Member
+	7,  // 16: emas.policy.v1.Role.access:type_name -> emas.policy.v1.Access
+	10, // 17: emas.policy.v1.Separation.approval_lifetime:type_name -> google.protobuf.Duration
+	18, // [18:18] is the sub-list for method output_type
+	18, // [18:18] is the sub-list for method input_type
+	18, // [18:18] is the sub-list for extension type_name
+	18, // [18:18] is the sub-list for extension extendee
+	0,  // [0:18] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_policy_proto_init() }
@@ -1166,14 +1226,14 @@ func file_emas_policy_v1_policy_proto_init() {
 	file_emas_policy_v1_agents_proto_init()
 	file_emas_policy_v1_enforcement_proto_init()
 	file_emas_policy_v1_register_proto_init()
-	file_emas_policy_v1_policy_proto_msgTypes[3].OneofWrappers = []any{}
+	file_emas_policy_v1_policy_proto_msgTypes[4].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_policy_v1_policy_proto_rawDesc), len(file_emas_policy_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   10,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

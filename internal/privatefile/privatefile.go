@@ -1,0 +1,23 @@
+// Package privatefile writes files that hold a secret.
+package privatefile
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+)
+
+// Replace puts data in a file that only its owner may read. A reader sees the
+// old contents or the new, never a part.
+func Replace(file string, data []byte) error {
+	draft, err := os.CreateTemp(filepath.Dir(file), ".draft-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(data)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return os.Rename(draft.Name(), file)
+}
