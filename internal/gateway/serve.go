@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/emas/emas/internal/certfile"
 	"github.com/emas/emas/internal/enforce"
 )
 
@@ -26,12 +27,18 @@ func (g *Gateway) Serve(ctx context.Context, l net.Listener) error {
 		ErrorLog:       slog.NewLogLogger(g.log.Handler(), slog.LevelWarn),
 	}
 	defer server.Close()
+	if files := g.cfg.Tls; files != nil {
+		var err error
+		if server.TLSConfig, err = certfile.Config(files.CertFile, files.KeyFile, g.log); err != nil {
+			return errors.Join(err, l.Close())
+		}
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	failed := make(chan error, 2)
 	go func() {
-		if files := g.cfg.Tls; files != nil {
-			failed <- server.ServeTLS(l, files.CertFile, files.KeyFile)
+		if g.cfg.Tls != nil {
+			failed <- server.ServeTLS(l, "", "")
 		} else {
 			failed <- server.Serve(l)
 		}

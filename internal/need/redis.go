@@ -25,10 +25,10 @@ func Redis(t testing.TB, args ...string) *RedisServer {
 	return r
 }
 
-// Start runs the server again after Kill, on the same port and folder.
-func (r *RedisServer) Start() {
+// Start runs the server again after Kill, on the same port and folder, with any further arguments.
+func (r *RedisServer) Start(args ...string) {
 	r.t.Helper()
-	r.cmd = exec.Command(Program(r.t, "redis-server"), r.args...)
+	r.cmd = exec.Command(Program(r.t, "redis-server"), slices.Concat(r.args, args)...)
 	Start(r.t, r.cmd)
 	Listening(r.t, r.Addr)
 }
