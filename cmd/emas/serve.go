@@ -12,7 +12,8 @@ import (
 func init() { commands = append(commands, (*cli).serveCommand) }
 
 func (c *cli) serveCommand() *cobra.Command {
-	return &cobra.Command{
+	var acceptDataLoss string
+	cmd := &cobra.Command{
 		Use:     "serve",
 		Short:   "Run the server",
 		Example: "  emas serve --config /etc/emas/emas.yaml",
@@ -24,7 +25,7 @@ func (c *cli) serveCommand() *cobra.Command {
 			}
 			go paceCollector(cmd.Context())
 			logger := c.logger()
-			s, err := server.Start(cmd.Context(), server.Options{Config: cfg, Logger: logger})
+			s, err := server.Start(cmd.Context(), server.Options{Config: cfg, Logger: logger, AcceptDataLoss: acceptDataLoss})
 			if err != nil {
 				return err
 			}
@@ -32,9 +33,12 @@ func (c *cli) serveCommand() *cobra.Command {
 			select {
 			case <-cmd.Context().Done():
 				logger.Info("shutting down")
+				s.Leave()
 			case err = <-s.Failed():
 			}
 			return errors.Join(err, s.Close())
 		},
 	}
+	cmd.Flags().StringVar(&acceptDataLoss, "accept-data-loss", "", "go on with a Redis that has lost data, and sign everyone out; the refusal to start gives the `code`")
+	return cmd
 }

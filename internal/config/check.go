@@ -40,6 +40,15 @@ func Check(cfg *configv1.Config) error {
 	if l := cfg.Lifetimes; l.IdpRecheck.AsDuration() > l.ClaimsMaxAge.AsDuration() {
 		problems.Add("lifetimes.idp_recheck", "must not be longer than claims_max_age, or claims would go stale between checks")
 	}
+	if delay := cfg.ShutdownDelay.AsDuration(); delay < 0 || delay > 5*time.Minute {
+		problems.Add("shutdown_delay", "must be from 0s to 5m")
+	}
+	if n := cfg.Limits.ConcurrentRequests; n < 16 || n > 1_000_000 {
+		problems.Add("limits.concurrent_requests", "must be from 16 to 1000000")
+	}
+	if cfg.Limits.RequestsPerAddress > 1_000_000 {
+		problems.Add("limits.requests_per_address", "must be at most 1000000; leave it out for no limit")
+	}
 	return problems.Err()
 }
 
@@ -114,6 +123,8 @@ func checkStore(cfg *configv1.Config, problems *problem.List) {
 		problems.Add("redis.addrs", "has several addresses; keep one, or set mode to sentinel or cluster")
 	case (r.Mode == "sentinel") != (r.MasterName != ""):
 		problems.Add("redis.master_name", "is required with mode: sentinel, and only then")
+	case r.Mode != "sentinel" && r.SentinelUsername+r.SentinelPassword != "":
+		problems.Add("redis.mode", "must be sentinel if sentinel_username or sentinel_password is set")
 	}
 	for i, addr := range r.Addrs {
 		checkHostPort(problem.At("redis.addrs", i), addr, problems)

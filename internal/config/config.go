@@ -77,7 +77,10 @@ func SetDefaults(cfg *configv1.Config, dir string) {
 	for _, d := range durations(cfg) {
 		*d.value = cmp.Or(*d.value, durationpb.New(d.standard))
 	}
+	cfg.Limits = cmp.Or(cfg.Limits, &configv1.Limits{})
+	cfg.Limits.ConcurrentRequests = cmp.Or(cfg.Limits.ConcurrentRequests, 2048)
 	if r := cfg.Redis; r != nil {
+		cfg.ShutdownDelay = cmp.Or(cfg.ShutdownDelay, durationpb.New(5*time.Second))
 		r.Mode, r.Prefix = cmp.Or(r.Mode, "standalone"), cmp.Or(r.Prefix, "emas")
 		if r.Mode != "standalone" {
 			r.Replicas = cmp.Or(r.Replicas, new(uint32(1)))

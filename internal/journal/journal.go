@@ -4,7 +4,9 @@
 package journal
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -26,6 +28,8 @@ type Entry struct {
 	Reload bool `json:"reload,omitzero"`
 	// Receipt asks guards to confirm that the entries before this one are in force.
 	Receipt Receipt `json:"receipt,omitzero"`
+	// Wrote is set by a [Recorder], in an entry of its own at the end of a commit.
+	Wrote footprint `json:"wrote,omitzero"`
 }
 
 // A Receipt names a receipt, and the one resource that it is about, if it is not about all.
@@ -66,6 +70,9 @@ const pageSize = 1000
 // A Follower keeps one process up to date with the log.
 type Follower struct {
 	Revoked revocation.Set
+	// OnLoss, if set, is called once lost entries have been put back, and again
+	// until it succeeds. It must not call CatchUp.
+	OnLoss func(context.Context, Loss) error
 
 	store  *store.Store
 	reload func(context.Context) error
@@ -75,6 +82,14 @@ type Follower struct {
 	cursor   atomic.Uint64
 	latest   atomic.Pointer[Position]
 
+	// These are used only if the store can lose entries.
+	recorder *Recorder
+	tip      atomic.Pointer[string] // as it was before the last pass
+	mark     atomic.Pointer[Mark]
+	begun    atomic.Uint64 // counts the passes over the log
+	finished uint64        // the last pass that succeeded
+	copies   copies
+
 	mu       sync.Mutex
 	receipts []Entry // the recent entries that have one
 }
@@ -83,41 +98,72 @@ type Follower struct {
 func NewFollower(s *store.Store, reload func(context.Context) error, logger *slog.Logger) *Follower {
 	f := &Follower{store: s, reload: reload, logger: logger, applying: make(chan struct{}, 1)}
 	f.latest.Store(&Position{ready: make(chan struct{})})
+	f.recorder, _ = s.Driver.(*Recorder)
+	f.copies.records = map[string]copiedRecord{}
+	f.mark.Store(&Mark{})
 	return f
 }
+
+// Mark names the last entry that has been applied from a [Recorder].
+func (f *Follower) Mark() Mark { return *f.mark.Load() }
 
 // Latest returns the position after all that has been applied.
 func (f *Follower) Latest() *Position { return f.latest.Load() }
 
 // CatchUp applies every change that any replica had acknowledged when it was
-// called. When there is none, it costs one read of a counter.
+// called. When there is none, it costs one small read.
 func (f *Follower) CatchUp(ctx context.Context) error {
-	before := f.cursor.Load()
-	head, err := f.store.Head(ctx)
-	if err != nil {
+	if moved, err := f.moved(ctx); err != nil {
 		return fmt.Errorf("read from the store: %w", err)
-	}
-	if head == before {
+	} else if !moved {
 		return nil
 	}
+	return f.pass(ctx)
+}
+
+func (f *Follower) moved(ctx context.Context) (bool, error) {
+	if f.recorder == nil {
+		head, err := f.store.Head(ctx)
+		return head > f.cursor.Load(), err
+	}
+	tip, err := f.recorder.tip(ctx)
+	seen := f.tip.Load()
+	return seen == nil || *seen != string(tip), err
+}
+
+// pass reads the log to its end. Callers that wait together share one pass.
+func (f *Follower) pass(ctx context.Context) error {
+	earlier := f.begun.Load()
 	select {
 	case f.applying <- struct{}{}:
 		defer func() { <-f.applying }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if head < before && f.cursor.Load() == before {
-		if err := f.apply(ctx, []Entry{{Reload: true}}, 0); err != nil {
+	if f.finished > earlier {
+		return nil
+	}
+	this := f.begun.Add(1)
+	var tip []byte
+	if f.recorder != nil {
+		var err error
+		if tip, err = f.recorder.tip(ctx); err == nil {
+			err = f.mend(ctx)
+		}
+		if err != nil {
+			f.tip.Store(nil)
 			return err
 		}
-		f.logger.Error("the store has lost changes that it acknowledged; repeat recent revocations and policy changes", "had", before, "has", head)
 	}
-	for f.cursor.Load() < head {
-		if err := f.applyPage(ctx, head); err != nil {
-			return err
-		}
+	head, err := f.store.Head(ctx)
+	for err == nil && f.cursor.Load() < head {
+		err = f.applyPage(ctx, head)
 	}
-	return nil
+	if err == nil {
+		f.finished = this
+		f.tip.Store(new(string(tip)))
+	}
+	return err
 }
 
 func (f *Follower) applyPage(ctx context.Context, head uint64) error {
@@ -126,18 +172,34 @@ func (f *Follower) applyPage(ctx context.Context, head uint64) error {
 	if err != nil {
 		return fmt.Errorf("read the store's log: %w", err)
 	}
+	if f.recorder != nil {
+		// A failover since the pass began would join two histories.
+		if intact, err := f.copies.last().inPlace(ctx, f.store); err != nil || !intact {
+			return cmp.Or(err, errUnsteady)
+		}
+	}
 	entries, err := decode(page)
 	if err != nil {
 		return err
 	}
+	changes := entries
 	if len(page) == 0 || page[0].Number != cursor+1 {
 		// The entries between were trimmed, and one may have changed the registry.
-		entries = append(entries, Entry{Reload: true})
+		changes = append(changes, Entry{Reload: true})
 	}
 	if len(page) > 0 {
 		head = page[len(page)-1].Number
 	}
-	return f.apply(ctx, entries, head)
+	if err := f.apply(ctx, changes, head); err != nil || f.recorder == nil {
+		return err
+	}
+	// Guards do not wait for the copy. If it fails, the page is applied again.
+	if err := f.copies.add(ctx, f.recorder, page, entries); err != nil {
+		f.cursor.Store(cursor)
+		return fmt.Errorf("read from the store: %w", err)
+	}
+	f.mark.Store(new(f.copies.last()))
+	return nil
 }
 
 func decode(page []store.Entry) ([]Entry, error) {
@@ -202,20 +264,20 @@ func (f *Follower) RecentReceipts() (recent []Receipt) {
 
 // Run applies changes as they happen, until ctx ends.
 func (f *Follower) Run(ctx context.Context) {
-	for failing := false; ; {
+	for failure := error(nil); ; {
 		_, err := f.store.Read(ctx, f.cursor.Load(), 1, time.Second)
 		if err == nil {
-			err = f.CatchUp(ctx)
+			err = f.pass(ctx)
 		}
 		switch {
 		case ctx.Err() != nil:
 			return
-		case err != nil && !failing:
+		case err != nil && (failure == nil || errors.Is(err, ErrRolledBack) && !errors.Is(failure, ErrRolledBack)):
 			f.logger.Error("cannot follow the store", "error", err)
-		case err == nil && failing:
+		case err == nil && failure != nil:
 			f.logger.Info("following the store again")
 		}
-		if failing = err != nil; failing {
+		if failure = err; err != nil {
 			time.Sleep(100 * time.Millisecond)
 		}
 	}

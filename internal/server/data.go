@@ -24,20 +24,25 @@ func exists(file string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
+// placeFile writes data to a draft, which place then makes appear whole as file.
+func placeFile(file string, data []byte, place func(draft, file string) error) error {
+	draft, err := os.CreateTemp(filepath.Dir(file), ".draft-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	_, err = draft.Write(data)
+	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
+		return err
+	}
+	return place(draft.Name(), file)
+}
+
 // secretFile returns what the file holds, first writing fresh to it if it does
-// not exist. Linking makes it appear whole or not at all, and only once.
+// not exist. Linking makes it appear only once.
 func secretFile(file, fresh string) (string, error) {
 	if !exists(file) {
-		draft, err := os.CreateTemp(filepath.Dir(file), ".draft-")
-		if err != nil {
-			return "", err
-		}
-		defer os.Remove(draft.Name())
-		_, err = draft.WriteString(fresh + "\n")
-		if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-			return "", err
-		}
-		if err := os.Link(draft.Name(), file); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := placeFile(file, []byte(fresh+"\n"), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 	}
@@ -53,6 +58,7 @@ func openStore(ctx context.Context, cfg *configv1.Config, roots *x509.CertPool, 
 	}
 	o := redisstore.Options{
 		Addrs: r.Addrs, MasterName: r.MasterName, Cluster: r.Mode == "cluster", Username: r.Username, Password: r.Password,
+		SentinelUsername: r.SentinelUsername, SentinelPassword: r.SentinelPassword,
 		Prefix: r.Prefix, Replicas: int(r.GetReplicas()), Logger: logger,
 	}
 	if r.Tls {

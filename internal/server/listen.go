@@ -1,8 +1,6 @@
 package server
 
 import (
-	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -12,18 +10,17 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
+	"github.com/emas/emas/internal/certfile"
 	"github.com/emas/emas/internal/config"
 )
 
-// listen serves mux at the address under that config key, or on l if it is set.
-func (s *Server) listen(key, addr string, l net.Listener, useTLS bool, mux *http.ServeMux) (err error) {
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", s.ready)
+// listen serves handler at the address under that config key, or on l if it is set.
+func (s *Server) listen(key, addr string, l net.Listener, useTLS bool, handler http.Handler) (err error) {
+	cfg := s.options.Config
 	server := &http.Server{
-		Handler:           behindProxies(s.options.Config.TrustedProxies, mux),
+		Handler:           s.withHealth(behindProxies(cfg.TrustedProxies, handler)),
 		ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, WriteTimeout: 2 * time.Minute, IdleTimeout: 2 * time.Minute,
 		MaxHeaderBytes: 80 << 10,
 		ErrorLog:       slog.NewLogLogger(s.options.Logger.Handler(), slog.LevelWarn),
@@ -34,7 +31,7 @@ func (s *Server) listen(key, addr string, l net.Listener, useTLS bool, mux *http
 	server.Protocols.SetUnencryptedHTTP2(true) // for gRPC
 	closeUnusedOnShutdown(server)
 	if useTLS {
-		if server.TLSConfig, err = s.reloadingTLS(); err != nil {
+		if server.TLSConfig, err = certfile.Config(cfg.Tls.CertFile, cfg.Tls.KeyFile, s.options.Logger); err != nil {
 			return err
 		}
 	}
@@ -76,29 +73,31 @@ func closeUnusedOnShutdown(server *http.Server) {
 	})
 }
 
-func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
-	if _, err := s.services.Registry.Current(r.Context()); err != nil {
-		http.Error(w, "the store is unavailable", http.StatusServiceUnavailable)
-		return
-	}
-	fmt.Fprintln(w, "ok")
+// withHealth answers probes ahead of any limit.
+func (s *Server) withHealth(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if s.leaving.Load() {
+			w.Header().Set("Connection", "close")
+		}
+		switch r.URL.Path {
+		case "/healthz":
+			fmt.Fprintln(w, "ok")
+		case "/readyz":
+			s.ready(w, r)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
 }
 
-// reloadingTLS reads the certificate again every minute, to pick up a renewal.
-func (s *Server) reloadingTLS() (*tls.Config, error) {
-	files := s.options.Config.Tls
-	var current atomic.Pointer[tls.Certificate]
-	load := func(context.Context) error {
-		certificate, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile)
-		if err != nil {
-			return fmt.Errorf("tls: %w", err)
-		}
-		current.Store(&certificate)
-		return nil
+func (s *Server) ready(w http.ResponseWriter, r *http.Request) {
+	if s.leaving.Load() {
+		http.Error(w, "shutting down", http.StatusServiceUnavailable)
+	} else if _, err := s.services.Registry.Current(r.Context()); err != nil {
+		http.Error(w, "the store is unavailable", http.StatusServiceUnavailable)
+	} else {
+		fmt.Fprintln(w, "ok")
 	}
-	s.every(time.Minute, "reload the certificate", load)
-	get := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return current.Load(), nil }
-	return &tls.Config{GetCertificate: get}, load(s.running)
 }
 
 // behindProxies sets each request's RemoteAddr to the nearest hop that is not a trusted proxy.

@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/emas/emas/admin"
@@ -20,9 +21,11 @@ import (
 	"github.com/emas/emas/internal/config"
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/journal"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/safehttp"
+	"github.com/emas/emas/internal/telemetry"
 	"github.com/emas/emas/internal/trust"
 	"github.com/emas/emas/internal/uri"
 	"github.com/emas/emas/metadata"
@@ -37,6 +40,8 @@ type Options struct {
 	Public, Admin net.Listener
 	// Outbound, if set, adjusts how other hosts are reached.
 	Outbound func(*safehttp.Options)
+	// AcceptDataLoss is the code from the error about a Redis that has lost data.
+	AcceptDataLoss string
 }
 
 // A Server is one running replica.
@@ -45,18 +50,22 @@ type Server struct {
 	services authz.Services
 	// outbound reaches the hosts that an admin configured.
 	outbound *safehttp.Client
+	metrics  *telemetry.Metrics
+	traces   *telemetry.Traces // nil unless they are asked for
 
+	leaving    atomic.Bool
 	running    context.Context
 	stop       context.CancelFunc
 	background sync.WaitGroup
 	failed     chan error
 	listeners  []*http.Server
 	closers    []func() error
+	lastly     func() error // runs once the background work has ended
 }
 
 // Start opens the store and starts serving.
 func Start(ctx context.Context, o Options) (*Server, error) {
-	s := &Server{options: o, failed: make(chan error, 2)}
+	s := &Server{options: o, metrics: telemetry.NewMetrics(), failed: make(chan error, 2)}
 	s.running, s.stop = context.WithCancel(context.Background())
 	if err := s.assemble(ctx); err != nil {
 		return nil, errors.Join(err, s.Close())
@@ -65,7 +74,7 @@ func Start(ctx context.Context, o Options) (*Server, error) {
 		return nil, errors.Join(err, s.Close())
 	}
 	s.background.Go(func() { s.services.Registry.Journal.Run(s.running) })
-	s.every(time.Minute, "reclaim expired data", func(ctx context.Context) error {
+	s.every(time.Minute, "check the store and reclaim expired data", func(ctx context.Context) error {
 		return errors.Join(s.services.Store.Sweep(ctx), s.services.Registry.Journal.Prune(ctx, time.Now()))
 	})
 	if s.services.Registry.Cached().PolicyVersion == 0 {
@@ -91,10 +100,19 @@ func (s *Server) assemble(ctx context.Context) error {
 		return err
 	}
 	s.closers = append(s.closers, db.Close)
+	db.Driver = s.metrics.Driver(db.Driver)
+	var seen *continuity
+	if cfg.Redis != nil {
+		db.Driver = &journal.Recorder{Driver: db.Driver}
+		if seen, err = s.checkContinuity(ctx, db); err != nil {
+			return err
+		}
+	}
 	log, err := s.openAudit(db)
 	if err != nil {
 		return err
 	}
+	log.Observe(s.metrics.Event)
 
 	deployment := policy.Deployment{Issuer: cfg.Issuer, AdminURL: config.AdminURL(cfg)}
 	var providers []*idp.Provider
@@ -128,7 +146,10 @@ func (s *Server) assemble(ctx context.Context) error {
 		s.services.Clients.Close()
 		return nil
 	})
-	return nil
+	if seen == nil {
+		return nil
+	}
+	return s.keepContinuity(ctx, seen)
 }
 
 func (s *Server) webOptions() (web safehttp.Options, err error) {
@@ -163,20 +184,41 @@ func (s *Server) serve() error {
 	}
 	api.Register(private)
 
-	if issuer, _ := url.Parse(cfg.Issuer); issuer.Path != "" {
-		root := http.NewServeMux()
-		root.Handle(issuer.Path+"/", http.StripPrefix(issuer.Path, public))
-		root.Handle(metadata.ServerPath+issuer.Path, oauth.Metadata())
-		public = root
-	}
-	if err := s.listen("listen", cfg.Listen, s.options.Public, cfg.Tls != nil, public); err != nil {
+	if err := s.startTelemetry(); err != nil {
 		return err
 	}
-	return s.listen("admin_listen", cfg.AdminListen, s.options.Admin, config.AdminUsesTLS(cfg), private)
+	outer := s.shed(s.metrics.Observe(public, s.traces))
+	if issuer, _ := url.Parse(cfg.Issuer); issuer.Path != "" {
+		root := http.NewServeMux()
+		root.Handle(issuer.Path+"/", http.StripPrefix(issuer.Path, outer))
+		root.Handle(metadata.ServerPath+issuer.Path, oauth.Metadata())
+		outer = root
+	}
+	if err := s.listen("listen", cfg.Listen, s.options.Public, cfg.Tls != nil, outer); err != nil {
+		return err
+	}
+	private.Handle("GET /metrics", s.metrics.Handler())
+	return s.listen("admin_listen", cfg.AdminListen, s.options.Admin, config.AdminUsesTLS(cfg), s.metrics.Observe(private, s.traces))
+}
+
+func (s *Server) startTelemetry() (err error) {
+	reg := s.services.Registry
+	s.metrics.Gauge("emas_policy_version", "The version of the policy in force.", func() float64 { return float64(reg.Cached().PolicyVersion) })
+	s.metrics.Gauge("emas_store_up", "1 if the store can be read and has not gone back in time.", func() float64 {
+		if _, err := reg.Current(s.running); err != nil {
+			return 0
+		}
+		return 1
+	})
+	if s.traces, err = telemetry.StartTraces(s.running); s.traces != nil {
+		s.closers = append(s.closers, s.traces.Close)
+	}
+	return err
 }
 
 // every runs a chore until the server stops.
 func (s *Server) every(interval time.Duration, what string, chore func(context.Context) error) {
+	failures := s.metrics.ChoreFailures(what)
 	s.background.Go(func() {
 		for ticks := time.Tick(interval); ; {
 			select {
@@ -185,6 +227,7 @@ func (s *Server) every(interval time.Duration, what string, chore func(context.C
 				return
 			}
 			if err := chore(s.running); err != nil && s.running.Err() == nil {
+				failures.Inc()
 				s.options.Logger.Error("cannot "+what, "error", err)
 			}
 		}
@@ -196,7 +239,14 @@ func (s *Server) Failed() <-chan error { return s.failed }
 
 const drainTimeout = 15 * time.Second
 
-// Close lets the requests under way finish, and then closes the store.
+// Leave fails /readyz and asks clients not to reuse their connections, but goes
+// on serving for shutdown_delay, so that a load balancer can move them first.
+func (s *Server) Leave() {
+	s.leaving.Store(true)
+	time.Sleep(s.options.Config.ShutdownDelay.AsDuration())
+}
+
+// Close sends the guards elsewhere, lets the requests under way finish, and then closes the store.
 func (s *Server) Close() error {
 	s.stop()
 	ctx, cancel := context.WithTimeout(context.Background(), drainTimeout)
@@ -209,6 +259,9 @@ func (s *Server) Close() error {
 		errs = append(errs, closer())
 	}
 	s.background.Wait()
-	s.listeners, s.closers = nil, nil
+	if s.lastly != nil {
+		errs = append(errs, s.lastly())
+	}
+	s.listeners, s.closers, s.lastly = nil, nil, nil
 	return errors.Join(errs...)
 }

@@ -32,6 +32,8 @@ type Options struct {
 	Password   string
 	TLS        *tls.Config
 	Prefix     string
+	// The sentinels have users of their own.
+	SentinelUsername, SentinelPassword string
 	// Replicas is how many must have a critical commit before it is acknowledged.
 	Replicas int
 	Logger   *slog.Logger
@@ -54,35 +56,46 @@ func Open(ctx context.Context, o Options) (*Driver, error) {
 	d.client = redis.NewUniversalClient(&redis.UniversalOptions{
 		Addrs: o.Addrs, MasterName: o.MasterName, IsClusterMode: o.Cluster,
 		Username: o.Username, Password: o.Password, TLSConfig: o.TLS,
+		SentinelUsername: o.SentinelUsername, SentinelPassword: o.SentinelPassword,
 		ContextTimeoutEnabled: true, DialerRetries: 1, Protocol: 2,
 		MaintNotificationsConfig: &maintnotifications.Config{Mode: maintnotifications.ModeDisabled},
 	})
-	if err := d.checkSettings(ctx, o.Logger); err != nil {
+	persistent, err := d.checkSettings(ctx)
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("redis at %s: %w", strings.Join(o.Addrs, ", "), err), d.client.Close())
+	}
+	if !persistent && d.replicas == 0 {
+		o.Logger.Warn("Redis would lose recent revocations if it crashed; set appendonly yes and appendfsync always, or add a replica")
 	}
 	d.commands = store.NewQueue(d.pipeline)
 	return d, nil
 }
 
-// checkSettings reads INFO, because managed services often forbid CONFIG.
-func (d *Driver) checkSettings(ctx context.Context, log *slog.Logger) error {
+// checkSettings reads INFO, because managed services often forbid CONFIG. It
+// reports whether Redis keeps an append-only file.
+func (d *Driver) checkSettings(ctx context.Context) (persistent bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	primary, err := d.primary(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
 	info := primary.InfoMap(ctx)
 	if err := info.Err(); err != nil {
-		return err
+		return false, err
 	}
 	if policy := info.Item("Memory", "maxmemory_policy"); policy != "noeviction" {
-		return fmt.Errorf("maxmemory-policy is %q, so it could forget a revocation; set it to noeviction", policy)
+		return false, fmt.Errorf("maxmemory-policy is %q, so it could forget a revocation; set it to noeviction", policy)
 	}
-	if info.Item("Persistence", "aof_enabled") != "1" && d.replicas == 0 {
-		log.Warn("Redis would lose recent revocations if it crashed; set appendonly yes and appendfsync always, or add a replica")
+	return info.Item("Persistence", "aof_enabled") == "1", nil
+}
+
+// suspectFailover has a cluster's client look for the primary again. A dead
+// node sends no redirect, so by itself the client would wait for its next routine look.
+func (d *Driver) suspectFailover(ctx context.Context, err error) {
+	if cluster, ok := d.client.(*redis.ClusterClient); ok && err != nil && !errors.Is(err, redis.Nil) {
+		cluster.ReloadState(ctx)
 	}
-	return nil
 }
 
 // primary returns a client of the one node that holds our keys.
@@ -106,7 +119,8 @@ func (d *Driver) pipeline(commands []redis.Cmder) {
 	defer cancel()
 	pipe := d.client.Pipeline()
 	_ = pipe.BatchProcess(ctx, commands...) // only queues
-	_, _ = pipe.Exec(ctx)                   // each command holds its own error
+	_, err := pipe.Exec(ctx)                // each command holds its own error
+	d.suspectFailover(ctx, err)
 }
 
 func (d *Driver) do(ctx context.Context, command redis.Cmder) error {

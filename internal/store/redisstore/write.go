@@ -69,6 +69,7 @@ func (d *Driver) commitCritical(ctx context.Context, keys []string, steps argume
 	result := criticalCommit.Eval(ctx, pipe, keys, steps...)
 	wait := pipe.Do(ctx, "wait", d.replicas, time.Second.Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
+		d.suspectFailover(ctx, err)
 		return nil, err
 	}
 	if copies, _ := wait.Int(); copies < d.replicas {
@@ -114,7 +115,8 @@ if #expired > 0 then
 end
 return #expired`)
 
-// Sweep implements [store.Driver]. Redis expires records by itself.
+// Sweep implements [store.Driver]. Redis expires records by itself. It ends
+// by checking the settings again, since an admin or a failover can change them.
 func (d *Driver) Sweep(ctx context.Context) error {
 	indexes, err := d.client.SMembers(ctx, d.indexesKey()).Result()
 	if err != nil {
@@ -129,5 +131,6 @@ func (d *Driver) Sweep(ctx context.Context) error {
 			}
 		}
 	}
-	return nil
+	_, err = d.checkSettings(ctx)
+	return err
 }

@@ -70,7 +70,12 @@ type Config struct {
 	// How keys are rotated.
 	Keys *Keys `protobuf:"bytes,19,opt,name=keys,proto3" json:"keys,omitempty"`
 	// The admin API.
-	Admin         *Admin `protobuf:"bytes,20,opt,name=admin,proto3" json:"admin,omitempty"`
+	Admin *Admin `protobuf:"bytes,20,opt,name=admin,proto3" json:"admin,omitempty"`
+	// When the public listener turns requests away.
+	Limits *Limits `protobuf:"bytes,21,opt,name=limits,proto3" json:"limits,omitempty"`
+	// How long emas goes on serving after it is told to stop, with /readyz
+	// failing, so that a load balancer can notice. Default: 5s with Redis, otherwise 0s.
+	ShutdownDelay *durationpb.Duration `protobuf:"bytes,22,opt,name=shutdown_delay,json=shutdownDelay,proto3" json:"shutdown_delay,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -245,6 +250,77 @@ func (x *Config) GetAdmin() *Admin {
 	return nil
 }
 
+func (x *Config) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+func (x *Config) GetShutdownDelay() *durationpb.Duration {
+	if x != nil {
+		return x.ShutdownDelay
+	}
+	return nil
+}
+
+// Limits apply to each replica. A request past one gets 503 and Retry-After.
+type Limits struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many requests may be under way at once. Revocations and leaver signals
+	// each have as many again, and the feed has no limit. Default: 2048.
+	ConcurrentRequests uint32 `protobuf:"varint,1,opt,name=concurrent_requests,json=concurrentRequests,proto3" json:"concurrent_requests,omitempty"`
+	// How many requests one address may make in a second, with ten times as many
+	// at once. Revocations, leaver signals and the feed do not count. Default: no limit.
+	RequestsPerAddress uint32 `protobuf:"varint,2,opt,name=requests_per_address,json=requestsPerAddress,proto3" json:"requests_per_address,omitempty"`
+	unknownFields      protoimpl.UnknownFields
+	sizeCache          protoimpl.SizeCache
+}
+
+func (x *Limits) Reset() {
+	*x = Limits{}
+	mi := &file_emas_config_v1_config_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Limits) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Limits) ProtoMessage() {}
+
+func (x *Limits) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_config_v1_config_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Limits.ProtoReflect.Descriptor instead.
+func (*Limits) Descriptor() ([]byte, []int) {
+	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Limits) GetConcurrentRequests() uint32 {
+	if x != nil {
+		return x.ConcurrentRequests
+	}
+	return 0
+}
+
+func (x *Limits) GetRequestsPerAddress() uint32 {
+	if x != nil {
+		return x.RequestsPerAddress
+	}
+	return 0
+}
+
 // Redis says how to reach a Redis or Valkey deployment.
 type Redis struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -264,14 +340,18 @@ type Redis struct {
 	Prefix string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
 	// How many Redis replicas must hold a revocation or a policy change before
 	// it is acknowledged. Default: 1 with sentinel or cluster, otherwise 0.
-	Replicas      *uint32 `protobuf:"varint,8,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Replicas *uint32 `protobuf:"varint,8,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
+	// The ACL user at the sentinels.
+	SentinelUsername string `protobuf:"bytes,9,opt,name=sentinel_username,json=sentinelUsername,proto3" json:"sentinel_username,omitempty"`
+	// The password that the sentinels ask for, if they do.
+	SentinelPassword string `protobuf:"bytes,10,opt,name=sentinel_password,json=sentinelPassword,proto3" json:"sentinel_password,omitempty"`
+	unknownFields    protoimpl.UnknownFields
+	sizeCache        protoimpl.SizeCache
 }
 
 func (x *Redis) Reset() {
 	*x = Redis{}
-	mi := &file_emas_config_v1_config_proto_msgTypes[1]
+	mi := &file_emas_config_v1_config_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -283,7 +363,7 @@ func (x *Redis) String() string {
 func (*Redis) ProtoMessage() {}
 
 func (x *Redis) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_config_proto_msgTypes[1]
+	mi := &file_emas_config_v1_config_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -296,7 +376,7 @@ func (x *Redis) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Redis.ProtoReflect.Descriptor instead.
 func (*Redis) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{1}
+	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *Redis) GetMode() string {
@@ -355,6 +435,20 @@ func (x *Redis) GetReplicas() uint32 {
 	return 0
 }
 
+func (x *Redis) GetSentinelUsername() string {
+	if x != nil {
+		return x.SentinelUsername
+	}
+	return ""
+}
+
+func (x *Redis) GetSentinelPassword() string {
+	if x != nil {
+		return x.SentinelPassword
+	}
+	return ""
+}
+
 // TLS names a certificate and its key, both in PEM.
 type TLS struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -368,7 +462,7 @@ type TLS struct {
 
 func (x *TLS) Reset() {
 	*x = TLS{}
-	mi := &file_emas_config_v1_config_proto_msgTypes[2]
+	mi := &file_emas_config_v1_config_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -380,7 +474,7 @@ func (x *TLS) String() string {
 func (*TLS) ProtoMessage() {}
 
 func (x *TLS) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_config_proto_msgTypes[2]
+	mi := &file_emas_config_v1_config_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -393,7 +487,7 @@ func (x *TLS) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TLS.ProtoReflect.Descriptor instead.
 func (*TLS) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{2}
+	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *TLS) GetCertFile() string {
@@ -423,7 +517,7 @@ type Outbound struct {
 
 func (x *Outbound) Reset() {
 	*x = Outbound{}
-	mi := &file_emas_config_v1_config_proto_msgTypes[3]
+	mi := &file_emas_config_v1_config_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -435,7 +529,7 @@ func (x *Outbound) String() string {
 func (*Outbound) ProtoMessage() {}
 
 func (x *Outbound) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_config_proto_msgTypes[3]
+	mi := &file_emas_config_v1_config_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -448,7 +542,7 @@ func (x *Outbound) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Outbound.ProtoReflect.Descriptor instead.
 func (*Outbound) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{3}
+	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Outbound) GetCaFile() string {
@@ -492,7 +586,7 @@ type Lifetimes struct {
 
 func (x *Lifetimes) Reset() {
 	*x = Lifetimes{}
-	mi := &file_emas_config_v1_config_proto_msgTypes[4]
+	mi := &file_emas_config_v1_config_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -504,7 +598,7 @@ func (x *Lifetimes) String() string {
 func (*Lifetimes) ProtoMessage() {}
 
 func (x *Lifetimes) ProtoReflect() protoreflect.Message {
-	mi := &file_emas_config_v1_config_proto_msgTypes[4]
+	mi := &file_emas_config_v1_config_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -517,7 +611,7 @@ func (x *Lifetimes) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lifetimes.ProtoReflect.Descriptor instead.
 func (*Lifetimes) Descriptor() ([]byte, []int) {
-	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{4}
+	return file_emas_config_v1_config_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Lifetimes) GetAccessToken() *durationpb.Duration {
@@ -573,7 +667,7 @@ var File_emas_config_v1_config_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x1aemas/config/v1/admin.proto\x1a\x1cemas/config/v1/custody.proto\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1aemas/config/v1/trust.proto\x1a\x1egoogle/protobuf/duration.proto\"\xa1\a\n" +
+	"\x1bemas/config/v1/config.proto\x12\x0eemas.config.v1\x1a\x1aemas/config/v1/admin.proto\x1a\x1cemas/config/v1/custody.proto\x1a\x18emas/config/v1/idp.proto\x1a emas/config/v1/offboarding.proto\x1a\x1aemas/config/v1/trust.proto\x1a\x1egoogle/protobuf/duration.proto\"\x93\b\n" +
 	"\x06Config\x12\x16\n" +
 	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12\x16\n" +
 	"\x06listen\x18\x02 \x01(\tR\x06listen\x12!\n" +
@@ -596,7 +690,12 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\x11assertion_issuers\x18\x11 \x03(\v2\x1f.emas.config.v1.AssertionIssuerR\x10assertionIssuers\x12I\n" +
 	"\x10workload_issuers\x18\x12 \x03(\v2\x1e.emas.config.v1.WorkloadIssuerR\x0fworkloadIssuers\x12(\n" +
 	"\x04keys\x18\x13 \x01(\v2\x14.emas.config.v1.KeysR\x04keys\x12+\n" +
-	"\x05admin\x18\x14 \x01(\v2\x15.emas.config.v1.AdminR\x05admin\"\xe2\x01\n" +
+	"\x05admin\x18\x14 \x01(\v2\x15.emas.config.v1.AdminR\x05admin\x12.\n" +
+	"\x06limits\x18\x15 \x01(\v2\x16.emas.config.v1.LimitsR\x06limits\x12@\n" +
+	"\x0eshutdown_delay\x18\x16 \x01(\v2\x19.google.protobuf.DurationR\rshutdownDelay\"k\n" +
+	"\x06Limits\x12/\n" +
+	"\x13concurrent_requests\x18\x01 \x01(\rR\x12concurrentRequests\x120\n" +
+	"\x14requests_per_address\x18\x02 \x01(\rR\x12requestsPerAddress\"\xbc\x02\n" +
 	"\x05Redis\x12\x12\n" +
 	"\x04mode\x18\x01 \x01(\tR\x04mode\x12\x14\n" +
 	"\x05addrs\x18\x02 \x03(\tR\x05addrs\x12\x1f\n" +
@@ -606,7 +705,10 @@ const file_emas_config_v1_config_proto_rawDesc = "" +
 	"\bpassword\x18\x05 \x01(\tR\bpassword\x12\x10\n" +
 	"\x03tls\x18\x06 \x01(\bR\x03tls\x12\x16\n" +
 	"\x06prefix\x18\a \x01(\tR\x06prefix\x12\x1f\n" +
-	"\breplicas\x18\b \x01(\rH\x00R\breplicas\x88\x01\x01B\v\n" +
+	"\breplicas\x18\b \x01(\rH\x00R\breplicas\x88\x01\x01\x12+\n" +
+	"\x11sentinel_username\x18\t \x01(\tR\x10sentinelUsername\x12+\n" +
+	"\x11sentinel_password\x18\n" +
+	" \x01(\tR\x10sentinelPasswordB\v\n" +
 	"\t_replicas\"=\n" +
 	"\x03TLS\x12\x1b\n" +
 	"\tcert_file\x18\x01 \x01(\tR\bcertFile\x12\x19\n" +
@@ -637,48 +739,51 @@ func file_emas_config_v1_config_proto_rawDescGZIP() []byte {
 	return file_emas_config_v1_config_proto_rawDescData
 }
 
-var file_emas_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
+var file_emas_config_v1_config_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
 var file_emas_config_v1_config_proto_goTypes = []any{
 	(*Config)(nil),              // 0: emas.config.v1.Config
-	(*Redis)(nil),               // 1: emas.config.v1.Redis
-	(*TLS)(nil),                 // 2: emas.config.v1.TLS
-	(*Outbound)(nil),            // 3: emas.config.v1.Outbound
-	(*Lifetimes)(nil),           // 4: emas.config.v1.Lifetimes
-	(*IdentityProvider)(nil),    // 5: emas.config.v1.IdentityProvider
-	(*Audit)(nil),               // 6: emas.config.v1.Audit
-	(*Webhook)(nil),             // 7: emas.config.v1.Webhook
-	(*Offboarding)(nil),         // 8: emas.config.v1.Offboarding
-	(*AssertionIssuer)(nil),     // 9: emas.config.v1.AssertionIssuer
-	(*WorkloadIssuer)(nil),      // 10: emas.config.v1.WorkloadIssuer
-	(*Keys)(nil),                // 11: emas.config.v1.Keys
-	(*Admin)(nil),               // 12: emas.config.v1.Admin
-	(*durationpb.Duration)(nil), // 13: google.protobuf.Duration
+	(*Limits)(nil),              // 1: emas.config.v1.Limits
+	(*Redis)(nil),               // 2: emas.config.v1.Redis
+	(*TLS)(nil),                 // 3: emas.config.v1.TLS
+	(*Outbound)(nil),            // 4: emas.config.v1.Outbound
+	(*Lifetimes)(nil),           // 5: emas.config.v1.Lifetimes
+	(*IdentityProvider)(nil),    // 6: emas.config.v1.IdentityProvider
+	(*Audit)(nil),               // 7: emas.config.v1.Audit
+	(*Webhook)(nil),             // 8: emas.config.v1.Webhook
+	(*Offboarding)(nil),         // 9: emas.config.v1.Offboarding
+	(*AssertionIssuer)(nil),     // 10: emas.config.v1.AssertionIssuer
+	(*WorkloadIssuer)(nil),      // 11: emas.config.v1.WorkloadIssuer
+	(*Keys)(nil),                // 12: emas.config.v1.Keys
+	(*Admin)(nil),               // 13: emas.config.v1.Admin
+	(*durationpb.Duration)(nil), // 14: google.protobuf.Duration
 }
 var file_emas_config_v1_config_proto_depIdxs = []int32{
-	1,  // 0: emas.config.v1.Config.redis:type_name -> emas.config.v1.Redis
-	5,  // 1: emas.config.v1.Config.identity_providers:type_name -> emas.config.v1.IdentityProvider
-	2,  // 2: emas.config.v1.Config.tls:type_name -> emas.config.v1.TLS
-	3,  // 3: emas.config.v1.Config.outbound:type_name -> emas.config.v1.Outbound
-	4,  // 4: emas.config.v1.Config.lifetimes:type_name -> emas.config.v1.Lifetimes
-	6,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
-	7,  // 6: emas.config.v1.Config.webhooks:type_name -> emas.config.v1.Webhook
-	8,  // 7: emas.config.v1.Config.offboarding:type_name -> emas.config.v1.Offboarding
-	9,  // 8: emas.config.v1.Config.assertion_issuers:type_name -> emas.config.v1.AssertionIssuer
-	10, // 9: emas.config.v1.Config.workload_issuers:type_name -> emas.config.v1.WorkloadIssuer
-	11, // 10: emas.config.v1.Config.keys:type_name -> emas.config.v1.Keys
-	12, // 11: emas.config.v1.Config.admin:type_name -> emas.config.v1.Admin
-	13, // 12: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
-	13, // 13: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
-	13, // 14: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
-	13, // 15: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
-	13, // 16: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
-	13, // 17: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
-	13, // 18: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
-	19, // [19:19] is the sub-list for method output_type
-	19, // [19:19] is the sub-list for method input_type
-	19, // [19:19] is the sub-list for extension type_name
-	19, // [19:19] is the sub-list for extension extendee
-	0,  // [0:19] is the sub-list for field type_name
+	2,  // 0: emas.config.v1.Config.redis:type_name -> emas.config.v1.Redis
+	6,  // 1: emas.config.v1.Config.identity_providers:type_name -> emas.config.v1.IdentityProvider
+	3,  // 2: emas.config.v1.Config.tls:type_name -> emas.config.v1.TLS
+	4,  // 3: emas.config.v1.Config.outbound:type_name -> emas.config.v1.Outbound
+	5,  // 4: emas.config.v1.Config.lifetimes:type_name -> emas.config.v1.Lifetimes
+	7,  // 5: emas.config.v1.Config.audit:type_name -> emas.config.v1.Audit
+	8,  // 6: emas.config.v1.Config.webhooks:type_name -> emas.config.v1.Webhook
+	9,  // 7: emas.config.v1.Config.offboarding:type_name -> emas.config.v1.Offboarding
+	10, // 8: emas.config.v1.Config.assertion_issuers:type_name -> emas.config.v1.AssertionIssuer
+	11, // 9: emas.config.v1.Config.workload_issuers:type_name -> emas.config.v1.WorkloadIssuer
+	12, // 10: emas.config.v1.Config.keys:type_name -> emas.config.v1.Keys
+	13, // 11: emas.config.v1.Config.admin:type_name -> emas.config.v1.Admin
+	1,  // 12: emas.config.v1.Config.limits:type_name -> emas.config.v1.Limits
+	14, // 13: emas.config.v1.Config.shutdown_delay:type_name -> google.protobuf.Duration
+	14, // 14: emas.config.v1.Lifetimes.access_token:type_name -> google.protobuf.Duration
+	14, // 15: emas.config.v1.Lifetimes.refresh_grace:type_name -> google.protobuf.Duration
+	14, // 16: emas.config.v1.Lifetimes.grant_idle:type_name -> google.protobuf.Duration
+	14, // 17: emas.config.v1.Lifetimes.grant_max:type_name -> google.protobuf.Duration
+	14, // 18: emas.config.v1.Lifetimes.browser_session:type_name -> google.protobuf.Duration
+	14, // 19: emas.config.v1.Lifetimes.idp_recheck:type_name -> google.protobuf.Duration
+	14, // 20: emas.config.v1.Lifetimes.claims_max_age:type_name -> google.protobuf.Duration
+	21, // [21:21] is the sub-list for method output_type
+	21, // [21:21] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_config_proto_init() }
@@ -691,14 +796,14 @@ func file_emas_config_v1_config_proto_init() {
 	file_emas_config_v1_idp_proto_init()
 	file_emas_config_v1_offboarding_proto_init()
 	file_emas_config_v1_trust_proto_init()
-	file_emas_config_v1_config_proto_msgTypes[1].OneofWrappers = []any{}
+	file_emas_config_v1_config_proto_msgTypes[2].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_config_v1_config_proto_rawDesc), len(file_emas_config_v1_config_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   5,
+			NumMessages:   6,
 			NumExtensions: 0,
 			NumServices:   0,
 		},
