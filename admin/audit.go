@@ -18,6 +18,7 @@ func eventProto(e *audit.Event) *adminv1.Event {
 		Time: timestamp(e.Time), Ref: e.Ref, Type: e.Type, Actor: e.Actor, Address: e.Address,
 		Person: e.Person, Email: e.Email, Client: e.Client, Server: e.Server, Grant: e.Grant, GrantType: e.GrantType,
 		Asked: e.Asked, Granted: e.Granted, Roles: e.Roles, Error: string(e.Error), Reason: e.Reason,
+		Jti: e.Token, RefusalsOmitted: e.Omitted,
 	}
 }
 
@@ -35,10 +36,13 @@ func (a *API) GetEvent(ctx context.Context, r *adminv1.GetEventRequest) (*adminv
 // ListEvents implements the RPC.
 func (a *API) ListEvents(ctx context.Context, r *adminv1.ListEventsRequest) (*adminv1.ListEventsResponse, error) {
 	filter := audit.Filter{Server: r.Server}
+	if r.Since != nil {
+		filter.Since = r.Since.AsTime()
+	}
+	if r.Until != nil {
+		filter.Until = r.Until.AsTime()
+	}
 	if r.User != "" {
-		if r.Server != "" {
-			return nil, fail(connect.CodeInvalidArgument, "filter by user or by server, not both")
-		}
 		p, err := a.person(ctx, r.User)
 		if err != nil {
 			return nil, err

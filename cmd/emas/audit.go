@@ -3,8 +3,15 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/spf13/cobra"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/adminclient"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
@@ -13,10 +20,45 @@ import (
 func init() { commands = append(commands, (*cli).auditCommand) }
 
 func (c *cli) auditCommand() *cobra.Command {
+	return group("audit", "Read and verify the audit log", c.auditList(), c.auditTail(), c.auditVerify(), c.auditKeys())
+}
+
+// pastTime is a flag that takes a time, a date, or how long ago.
+type pastTime struct{ to **timestamppb.Timestamp }
+
+func (pastTime) String() string { return "" }
+func (pastTime) Type() string   { return "time" }
+
+func (p pastTime) Set(text string) error {
+	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			*p.to = timestamppb.New(t)
+			return nil
+		}
+	}
+	ago, err := time.ParseDuration(text)
+	if err != nil || ago < 0 {
+		return errors.New("give a time such as 2027-01-31T09:00:00Z, a date such as 2027-01-31, or how long ago, such as 90m or 48h")
+	}
+	*p.to = timestamppb.New(time.Now().Add(-ago))
+	return nil
+}
+
+func eventFilters(cmd *cobra.Command, request *adminv1.ListEventsRequest) {
+	cmd.Flags().StringVar(&request.User, "user", "", "only events about this person")
+	cmd.Flags().StringVar(&request.Server, "server", "", "only events about this server")
+	cmd.Flags().Var(pastTime{&request.Since}, "since", "only events from this time, date or while ago (90m, 48h)")
+}
+
+func eventRow(e *adminv1.Event) []string {
+	return []string{when(e.Time), e.Ref, e.Type, cmp.Or(e.Email, e.Person, e.Actor, e.Address), e.Server, e.Reason}
+}
+
+func (c *cli) auditList() *cobra.Command {
 	request := &adminv1.ListEventsRequest{}
-	list := &cobra.Command{
+	cmd := &cobra.Command{
 		Use: "list", Short: "List sign-ins, consents, refusals, revocations and admin actions, newest first", Args: takes(0, 0),
-		Example: "  emas audit list --user dana@acme.example",
+		Example: "  emas audit list --user dana@acme.example --server tickets --since 48h",
 		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
 			page, err := api.ListEvents(ctx, request)
 			if err != nil {
@@ -25,14 +67,93 @@ func (c *cli) auditCommand() *cobra.Command {
 			return c.show(page, func() {
 				rows := [][]string{{"TIME", "REF", "EVENT", "WHO", "SERVER", "REASON"}}
 				for _, e := range page.Events {
-					rows = append(rows, []string{when(e.Time), e.Ref, e.Type, cmp.Or(e.Email, e.Person, e.Actor, e.Address), e.Server, e.Reason})
+					rows = append(rows, eventRow(e))
 				}
-				table(rows)
+				if table(rows); page.NextPageToken != "" {
+					note("There may be older events; add --page " + page.NextPageToken)
+				}
 			})
 		}),
 	}
-	list.Flags().StringVar(&request.User, "user", "", "only events about this person")
-	list.Flags().StringVar(&request.Server, "server", "", "only events about this server")
-	list.Flags().Uint32Var(&request.PageSize, "limit", 50, "how many events, up to 1000")
-	return group("audit", "Read the audit log", list)
+	eventFilters(cmd, request)
+	cmd.Flags().Var(pastTime{&request.Until}, "until", "only events before this time, date or while ago")
+	cmd.Flags().Uint32Var(&request.PageSize, "limit", 50, "how many events, up to 1000")
+	cmd.Flags().StringVar(&request.PageToken, "page", "", "go on from where an earlier list stopped")
+	return cmd
+}
+
+func (c *cli) auditTail() *cobra.Command {
+	request := &adminv1.ListEventsRequest{PageSize: 1000}
+	cmd := &cobra.Command{
+		Use: "tail", Short: "Print every replica's stored events as they happen, until interrupted", Args: takes(0, 0),
+		Example: "  emas audit tail --server tickets --since 10m",
+		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
+			request.Since = cmp.Or(request.Since, timestamppb.New(time.Now().Add(-time.Minute)))
+			if err := c.tail(ctx, api, request); !errors.Is(ctx.Err(), context.Canceled) {
+				return err
+			}
+			return nil
+		}),
+	}
+	eventFilters(cmd, request)
+	return cmd
+}
+
+// An event has its time before it is committed, from its own replica's clock,
+// so each poll looks this far behind the newest one seen.
+const tailOverlap = 30 * time.Second
+
+func (c *cli) tail(ctx context.Context, api *adminclient.Client, request *adminv1.ListEventsRequest) error {
+	var printed map[string]bool
+	for {
+		events, err := allEvents(ctx, api, request)
+		if err != nil {
+			return err
+		}
+		seen := map[string]bool{}
+		for _, e := range slices.Backward(events) {
+			if seen[e.Ref] = true; printed[e.Ref] {
+				continue
+			}
+			if err := c.printEvent(e); err != nil {
+				return err
+			}
+			if from := e.Time.AsTime().Add(-tailOverlap); from.After(request.Since.AsTime()) {
+				request.Since = timestamppb.New(from)
+			}
+		}
+		printed = seen
+		select {
+		case <-time.After(time.Second):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func allEvents(ctx context.Context, api *adminclient.Client, request *adminv1.ListEventsRequest) (events []*adminv1.Event, err error) {
+	for {
+		page, err := api.ListEvents(ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if events, request.PageToken = append(events, page.Events...), page.NextPageToken; request.PageToken == "" {
+			return events, nil
+		}
+	}
+}
+
+// printEvent prints one line, which with --json is one object.
+func (c *cli) printEvent(e *adminv1.Event) error {
+	if !c.json {
+		table([][]string{eventRow(e)})
+		return nil
+	}
+	text, err := protojson.MarshalOptions{UseProtoNames: true}.Marshal(e)
+	value := jsontext.Value(text)
+	if err := cmp.Or(err, value.Compact()); err != nil {
+		return err
+	}
+	_, err = fmt.Println(value)
+	return err
 }

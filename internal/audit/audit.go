@@ -18,6 +18,7 @@ import (
 	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/token"
 )
 
 // An Event is one thing that happened. It never holds a token or a secret.
@@ -75,7 +76,7 @@ type Log struct {
 	omitted   atomic.Uint64
 }
 
-// New returns a log that writes its lines to out. Close it to flush them.
+// New returns a log that starts a chain of lines on out. Close it to flush them.
 func New(s *store.Store, retention time.Duration, out io.Writer, logger *slog.Logger) *Log {
 	return &Log{
 		store: s, retention: retention, file: newFile(out, logger), logger: logger,
@@ -83,10 +84,24 @@ func New(s *store.Store, retention time.Duration, out io.Writer, logger *slog.Lo
 	}
 }
 
-// Close writes the lines that are waiting.
+// Open returns a log that goes on with the chain in the file at path. It keeps
+// that many rotated files, or all if keep is 0.
+func Open(s *store.Store, retention time.Duration, path string, keep int, logger *slog.Logger) (*Log, error) {
+	l := New(s, retention, nil, logger)
+	return l, l.file.resume(&disk{path: path, keep: keep, limit: rotateSize})
+}
+
+// SignWith starts the checkpoints, each signed with the key that signer then returns.
+func (l *Log) SignWith(signer func() *token.Signer) { l.file.start(signer) }
+
+// Close writes the lines that are waiting, and a last checkpoint.
 func (l *Log) Close() error {
-	l.file.flush()
-	return nil
+	if n := l.omitted.Swap(0); n > 0 {
+		e := ownEvent("audit.refusals_omitted", "")
+		e.Omitted = n
+		l.write(e)
+	}
+	return l.file.close()
 }
 
 // Observe has f called with every event that is written. Call it before serving;
@@ -130,8 +145,10 @@ func (l *Log) put(tx *store.Tx, e *Event) error {
 	}
 	expires := e.Time.Add(retention)
 	position := countdown(e.Time) + e.Ref
-	for _, f := range slices.Compact([]Filter{{Person: e.Person}, {}, {Server: e.Server}}) {
-		eventIndex.Add(tx, f.prefix()+position, expires)
+	prefixes := []string{prefix("", ""), prefix(e.Person, ""), prefix("", e.Server), prefix(e.Person, e.Server)}
+	slices.Sort(prefixes)
+	for _, p := range slices.Compact(prefixes) {
+		eventIndex.Add(tx, p+position, expires)
 	}
 	return events.Put(tx, e.Ref, e, expires)
 }
@@ -175,7 +192,7 @@ func clip(s string, size int) string {
 const countdownWidth = 16
 
 func countdown(t time.Time) string {
-	return fmt.Sprintf("%0*x", countdownWidth, math.MaxInt64-t.UnixMicro())
+	return fmt.Sprintf("%0*x", countdownWidth, math.MaxInt64-max(t.UnixMicro(), 0))
 }
 
 // Get returns a stored event by its reference id, or [store.ErrNotFound].
@@ -183,18 +200,22 @@ func (l *Log) Get(ctx context.Context, ref string) (*Event, error) {
 	return events.Get(l.store.View(ctx), strings.ToUpper(ref))
 }
 
-// A Filter chooses events by one of its fields, or all events if it is zero.
+// A Filter chooses the events that match all of its fields that are set.
 type Filter struct {
 	Person string
 	Server string
+	Since  time.Time // inclusive
+	Until  time.Time // exclusive
 }
 
-func (f Filter) prefix() string {
+func prefix(person, server string) string {
 	switch {
-	case f.Person != "":
-		return "p/" + f.Person + "/"
-	case f.Server != "":
-		return "s/" + f.Server + "/"
+	case person != "" && server != "":
+		return "b/" + person + "/" + server + "/"
+	case person != "":
+		return "p/" + person + "/"
+	case server != "":
+		return "s/" + server + "/"
 	}
 	return "t/"
 }
@@ -202,17 +223,22 @@ func (f Filter) prefix() string {
 // List returns a page of stored events, newest first, and the cursor of the
 // next page, which is empty after the last.
 func (l *Log) List(ctx context.Context, f Filter, cursor string, size int) ([]*Event, string, error) {
-	tx, prefix := l.store.View(ctx), f.prefix()
-	members, err := eventIndex.Page(tx, prefix, prefix+cursor, size)
+	tx, within := l.store.View(ctx), prefix(f.Person, f.Server)
+	if !f.Until.IsZero() {
+		cursor = max(cursor, countdown(f.Until.Add(-time.Microsecond)))
+	}
+	members, err := eventIndex.Page(tx, within, within+cursor, size)
 	if err != nil {
 		return nil, "", err
 	}
 	var refs []string
 	for _, m := range members {
-		cursor = m[len(prefix):]
+		if cursor = m[len(within):]; cursor[:countdownWidth] > countdown(f.Since) {
+			break
+		}
 		refs = append(refs, cursor[countdownWidth:])
 	}
-	if len(members) < size {
+	if len(refs) < size {
 		cursor = ""
 	}
 	page, err := events.GetAll(tx, refs)

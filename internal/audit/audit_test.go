@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/emas/emas/internal/audit"
@@ -53,4 +54,41 @@ func TestAFloodOfRefusalsIsCountedAndNotKept(t *testing.T) {
 	if file.Len() > 1<<20 || !strings.Contains(file.String(), `"refusals_omitted":4`) {
 		t.Errorf("the file has %d bytes, and ends %s", file.Len(), file.Bytes()[file.Len()-100:])
 	}
+}
+
+func TestFiltersCombine(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, db, _ := open(t)
+		minute := func(n time.Duration, from time.Time) time.Time { return from.Add(n * time.Minute) }
+		start := time.Now()
+		for _, e := range []audit.Event{
+			{Ref: "A", Person: "dana", Server: "wiki"}, {Ref: "B", Person: "dana"}, {Ref: "C", Server: "wiki"},
+			{Ref: "D", Person: "dana", Server: "wiki"}, {Ref: "E", Person: "sam", Server: "wiki"}, {Ref: "F"},
+		} {
+			if err := db.Update(t.Context(), func(tx *store.Tx) error { return log.Record(tx, e) }); err != nil {
+				t.Fatal(err)
+			}
+			time.Sleep(time.Minute)
+		}
+		for want, filter := range map[string]audit.Filter{
+			"FEDCBA": {}, "DBA": {Person: "dana"}, "EDCA": {Server: "wiki"}, "DA": {Person: "dana", Server: "wiki"},
+			"DCB": {Since: minute(1, start), Until: minute(4, start)},
+			"D":   {Person: "dana", Server: "wiki", Since: minute(1, start)},
+			"":    {Until: start},
+		} {
+			var got string
+			for cursor, more := "", true; more; more = cursor != "" {
+				page, next, err := log.List(t.Context(), filter, cursor, 2)
+				if cursor = next; err != nil {
+					t.Fatal(err)
+				}
+				for _, e := range page {
+					got += e.Ref
+				}
+			}
+			if got != want {
+				t.Errorf("%+v: got %q, want %q", filter, got, want)
+			}
+		}
+	})
 }

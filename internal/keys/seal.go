@@ -9,7 +9,6 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"errors"
-	"strings"
 
 	"golang.org/x/crypto/chacha20poly1305"
 )
@@ -29,15 +28,6 @@ func NewSecret() []byte {
 	secret := make([]byte, 32)
 	rand.Read(secret)
 	return secret
-}
-
-// ParseMaster reads a master key in base64.
-func ParseMaster(text string) (*Sealer, error) {
-	secret, err := base64.StdEncoding.DecodeString(strings.TrimSpace(text))
-	if err != nil || len(secret) != 32 {
-		return nil, errors.New("the master key is not 32 bytes in base64")
-	}
-	return newSealer(secret)
 }
 
 func newSealer(secret []byte) (*Sealer, error) {

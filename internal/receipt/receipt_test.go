@@ -62,7 +62,7 @@ func (b book) setLifetime(d time.Duration) {
 	if d > 0 {
 		doc.Servers = []*policyv1.Server{{Name: "tickets", Resource: resource, AccessTokenLifetime: durationpb.New(d), Scopes: []*policyv1.Scope{{Name: "read", Baseline: true}}}}
 	}
-	_, err := b.Registry.ApplyPolicy(b.t.Context(), audit.Event{}, doc, nil)
+	_, err := b.Registry.ApplyPolicy(b.t.Context(), audit.Event{}, policy.Admin{BreakGlass: true}, doc, nil)
 	must(b.t, err)
 	must(b.t, b.Registry.Journal.CatchUp(b.t.Context()))
 	must(b.t, b.NoteLifetimes(b.t.Context()))

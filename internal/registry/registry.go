@@ -63,19 +63,22 @@ type Registry struct {
 
 	store      *store.Store
 	audit      *audit.Log
-	master     *keys.Sealer
+	master     *keys.Master
 	deployment policy.Deployment
 	state      atomic.Pointer[State]
 }
 
 // Open loads the registry and the revocations in force. In an empty store it
 // first creates the keys.
-func Open(ctx context.Context, s *store.Store, log *audit.Log, master *keys.Sealer, d policy.Deployment, logger *slog.Logger) (*Registry, error) {
+func Open(ctx context.Context, s *store.Store, log *audit.Log, master *keys.Master, d policy.Deployment, logger *slog.Logger) (*Registry, error) {
 	r := &Registry{store: s, audit: log, master: master, deployment: d}
 	r.state.Store(&State{record: &record{}})
 	r.Journal = journal.NewFollower(s, r.reload, logger)
 	err := s.Update(ctx, func(tx *store.Tx) error {
 		if _, err := records.Get(tx, recordID); !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if err := refuseUnfinished(tx); err != nil {
 			return err
 		}
 		sealed, err := keys.Generate(master)

@@ -31,7 +31,7 @@ func Run(t *testing.T, open func(*testing.T) store.Driver) {
 	for name, test := range map[string]func(suite){
 		"records": suite.records, "all or nothing": suite.allOrNothing, "one winner": suite.oneWinner,
 		"no lost update": suite.noLostUpdate, "expiry": suite.expiry, "index": suite.index,
-		"log": suite.log, "newer format": suite.newerFormat,
+		"log": suite.log, "newer format": suite.newerFormat, "dump": suite.dump,
 	} {
 		t.Run(name, func(t *testing.T) { test(suite{t, &store.Store{Driver: open(t)}}) })
 	}

@@ -56,9 +56,13 @@ type Event struct {
 	// The OAuth error code of a refusal.
 	Error string `protobuf:"bytes,15,opt,name=error,proto3" json:"error,omitempty"`
 	// The full reason.
-	Reason        string `protobuf:"bytes,16,opt,name=reason,proto3" json:"reason,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Reason string `protobuf:"bytes,16,opt,name=reason,proto3" json:"reason,omitempty"`
+	// The id of the token concerned.
+	Jti string `protobuf:"bytes,17,opt,name=jti,proto3" json:"jti,omitempty"`
+	// How many refusals since the last one recorded were only counted, being over their callers' limits.
+	RefusalsOmitted uint64 `protobuf:"varint,18,opt,name=refusals_omitted,json=refusalsOmitted,proto3" json:"refusals_omitted,omitempty"`
+	unknownFields   protoimpl.UnknownFields
+	sizeCache       protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
@@ -203,6 +207,20 @@ func (x *Event) GetReason() string {
 	return ""
 }
 
+func (x *Event) GetJti() string {
+	if x != nil {
+		return x.Jti
+	}
+	return ""
+}
+
+func (x *Event) GetRefusalsOmitted() uint64 {
+	if x != nil {
+		return x.RefusalsOmitted
+	}
+	return 0
+}
+
 // GetEventRequest names one event.
 type GetEventRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -295,7 +313,7 @@ func (x *GetEventResponse) GetEvent() *Event {
 	return nil
 }
 
-// ListEventsRequest asks for one page, with at most one filter.
+// ListEventsRequest asks for one page of the events that match every filter.
 type ListEventsRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only events about this person: an email, an employee number or an id.
@@ -305,7 +323,11 @@ type ListEventsRequest struct {
 	// At most this many. Default: 100. At most 1000.
 	PageSize uint32 `protobuf:"varint,3,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The next_page_token of the page before.
-	PageToken     string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,4,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Only events from this time on.
+	Since *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=since,proto3" json:"since,omitempty"`
+	// Only events before this time.
+	Until         *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=until,proto3" json:"until,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -368,6 +390,20 @@ func (x *ListEventsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListEventsRequest) GetSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Since
+	}
+	return nil
+}
+
+func (x *ListEventsRequest) GetUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Until
+	}
+	return nil
+}
+
 // ListEventsResponse is one page.
 type ListEventsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -427,7 +463,7 @@ var File_emas_admin_v1_audit_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x19emas/admin/v1/audit.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x94\x03\n" +
+	"\x19emas/admin/v1/audit.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
@@ -446,17 +482,21 @@ const file_emas_admin_v1_audit_proto_rawDesc = "" +
 	"\agranted\x18\r \x03(\tR\agranted\x12\x14\n" +
 	"\x05roles\x18\x0e \x03(\tR\x05roles\x12\x14\n" +
 	"\x05error\x18\x0f \x01(\tR\x05error\x12\x16\n" +
-	"\x06reason\x18\x10 \x01(\tR\x06reason\"#\n" +
+	"\x06reason\x18\x10 \x01(\tR\x06reason\x12\x10\n" +
+	"\x03jti\x18\x11 \x01(\tR\x03jti\x12)\n" +
+	"\x10refusals_omitted\x18\x12 \x01(\x04R\x0frefusalsOmitted\"#\n" +
 	"\x0fGetEventRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\">\n" +
 	"\x10GetEventResponse\x12*\n" +
-	"\x05event\x18\x01 \x01(\v2\x14.emas.admin.v1.EventR\x05event\"{\n" +
+	"\x05event\x18\x01 \x01(\v2\x14.emas.admin.v1.EventR\x05event\"\xdf\x01\n" +
 	"\x11ListEventsRequest\x12\x12\n" +
 	"\x04user\x18\x01 \x01(\tR\x04user\x12\x16\n" +
 	"\x06server\x18\x02 \x01(\tR\x06server\x12\x1b\n" +
 	"\tpage_size\x18\x03 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x04 \x01(\tR\tpageToken\"j\n" +
+	"page_token\x18\x04 \x01(\tR\tpageToken\x120\n" +
+	"\x05since\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x05since\x120\n" +
+	"\x05until\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x05until\"j\n" +
 	"\x12ListEventsResponse\x12,\n" +
 	"\x06events\x18\x01 \x03(\v2\x14.emas.admin.v1.EventR\x06events\x12&\n" +
 	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken2\xba\x01\n" +
@@ -489,16 +529,18 @@ var file_emas_admin_v1_audit_proto_goTypes = []any{
 var file_emas_admin_v1_audit_proto_depIdxs = []int32{
 	5, // 0: emas.admin.v1.Event.time:type_name -> google.protobuf.Timestamp
 	0, // 1: emas.admin.v1.GetEventResponse.event:type_name -> emas.admin.v1.Event
-	0, // 2: emas.admin.v1.ListEventsResponse.events:type_name -> emas.admin.v1.Event
-	1, // 3: emas.admin.v1.AuditService.GetEvent:input_type -> emas.admin.v1.GetEventRequest
-	3, // 4: emas.admin.v1.AuditService.ListEvents:input_type -> emas.admin.v1.ListEventsRequest
-	2, // 5: emas.admin.v1.AuditService.GetEvent:output_type -> emas.admin.v1.GetEventResponse
-	4, // 6: emas.admin.v1.AuditService.ListEvents:output_type -> emas.admin.v1.ListEventsResponse
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	5, // 2: emas.admin.v1.ListEventsRequest.since:type_name -> google.protobuf.Timestamp
+	5, // 3: emas.admin.v1.ListEventsRequest.until:type_name -> google.protobuf.Timestamp
+	0, // 4: emas.admin.v1.ListEventsResponse.events:type_name -> emas.admin.v1.Event
+	1, // 5: emas.admin.v1.AuditService.GetEvent:input_type -> emas.admin.v1.GetEventRequest
+	3, // 6: emas.admin.v1.AuditService.ListEvents:input_type -> emas.admin.v1.ListEventsRequest
+	2, // 7: emas.admin.v1.AuditService.GetEvent:output_type -> emas.admin.v1.GetEventResponse
+	4, // 8: emas.admin.v1.AuditService.ListEvents:output_type -> emas.admin.v1.ListEventsResponse
+	7, // [7:9] is the sub-list for method output_type
+	5, // [5:7] is the sub-list for method input_type
+	5, // [5:5] is the sub-list for extension type_name
+	5, // [5:5] is the sub-list for extension extendee
+	0, // [0:5] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_audit_proto_init() }

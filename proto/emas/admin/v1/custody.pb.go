@@ -9,7 +9,9 @@ package adminv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,20 +22,617 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// SigningKey is one key that signs tokens.
+type SigningKey struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its kid.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// ES256 or RS256.
+	Algorithm string `protobuf:"bytes,2,opt,name=algorithm,proto3" json:"algorithm,omitempty"`
+	// One of next, signing, retiring (still published), retired, and withdrawn (by an emergency or a restore).
+	State string `protobuf:"bytes,3,opt,name=state,proto3" json:"state,omitempty"`
+	// When it starts or started to sign.
+	SignsFrom *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=signs_from,json=signsFrom,proto3" json:"signs_from,omitempty"`
+	// When it is or was taken out of the JWK Set, if that is known.
+	PublishedUntil *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=published_until,json=publishedUntil,proto3" json:"published_until,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *SigningKey) Reset() {
+	*x = SigningKey{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SigningKey) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SigningKey) ProtoMessage() {}
+
+func (x *SigningKey) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SigningKey.ProtoReflect.Descriptor instead.
+func (*SigningKey) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *SigningKey) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *SigningKey) GetAlgorithm() string {
+	if x != nil {
+		return x.Algorithm
+	}
+	return ""
+}
+
+func (x *SigningKey) GetState() string {
+	if x != nil {
+		return x.State
+	}
+	return ""
+}
+
+func (x *SigningKey) GetSignsFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SignsFrom
+	}
+	return nil
+}
+
+func (x *SigningKey) GetPublishedUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.PublishedUntil
+	}
+	return nil
+}
+
+// ListKeysRequest has no fields.
+type ListKeysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysRequest) Reset() {
+	*x = ListKeysRequest{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysRequest) ProtoMessage() {}
+
+func (x *ListKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysRequest.ProtoReflect.Descriptor instead.
+func (*ListKeysRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{1}
+}
+
+// ListKeysResponse is the key ring, without its secrets.
+type ListKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Oldest first.
+	Keys []*SigningKey `protobuf:"bytes,1,rep,name=keys,proto3" json:"keys,omitempty"`
+	// The setting whose key seals the ring: master_key or keys.next_master_key.
+	SealedUnder   string `protobuf:"bytes,2,opt,name=sealed_under,json=sealedUnder,proto3" json:"sealed_under,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListKeysResponse) Reset() {
+	*x = ListKeysResponse{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListKeysResponse) ProtoMessage() {}
+
+func (x *ListKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListKeysResponse.ProtoReflect.Descriptor instead.
+func (*ListKeysResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListKeysResponse) GetKeys() []*SigningKey {
+	if x != nil {
+		return x.Keys
+	}
+	return nil
+}
+
+func (x *ListKeysResponse) GetSealedUnder() string {
+	if x != nil {
+		return x.SealedUnder
+	}
+	return ""
+}
+
+// GetAuditKeysRequest has no fields.
+type GetAuditKeysRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditKeysRequest) Reset() {
+	*x = GetAuditKeysRequest{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditKeysRequest) ProtoMessage() {}
+
+func (x *GetAuditKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditKeysRequest.ProtoReflect.Descriptor instead.
+func (*GetAuditKeysRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{3}
+}
+
+// GetAuditKeysResponse is the keys.
+type GetAuditKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A JWK Set of every ES256 key that the ring has had.
+	Jwks          string `protobuf:"bytes,1,opt,name=jwks,proto3" json:"jwks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAuditKeysResponse) Reset() {
+	*x = GetAuditKeysResponse{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAuditKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAuditKeysResponse) ProtoMessage() {}
+
+func (x *GetAuditKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAuditKeysResponse.ProtoReflect.Descriptor instead.
+func (*GetAuditKeysResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetAuditKeysResponse) GetJwks() string {
+	if x != nil {
+		return x.Jwks
+	}
+	return ""
+}
+
+// RotateKeysRequest says how to rotate.
+type RotateKeysRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Withdraw the present keys now, which ends every access token.
+	Emergency bool `protobuf:"varint,1,opt,name=emergency,proto3" json:"emergency,omitempty"`
+	// In an emergency, also replace the ring's own secret, which signs everyone out.
+	ReplaceSecret bool `protobuf:"varint,2,opt,name=replace_secret,json=replaceSecret,proto3" json:"replace_secret,omitempty"`
+	// For the audit log.
+	Reason        string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeysRequest) Reset() {
+	*x = RotateKeysRequest{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeysRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeysRequest) ProtoMessage() {}
+
+func (x *RotateKeysRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeysRequest.ProtoReflect.Descriptor instead.
+func (*RotateKeysRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *RotateKeysRequest) GetEmergency() bool {
+	if x != nil {
+		return x.Emergency
+	}
+	return false
+}
+
+func (x *RotateKeysRequest) GetReplaceSecret() bool {
+	if x != nil {
+		return x.ReplaceSecret
+	}
+	return false
+}
+
+func (x *RotateKeysRequest) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// RotateKeysResponse is the outcome.
+type RotateKeysResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// When the new keys start to sign.
+	SignsFrom     *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=signs_from,json=signsFrom,proto3" json:"signs_from,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateKeysResponse) Reset() {
+	*x = RotateKeysResponse{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateKeysResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateKeysResponse) ProtoMessage() {}
+
+func (x *RotateKeysResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateKeysResponse.ProtoReflect.Descriptor instead.
+func (*RotateKeysResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *RotateKeysResponse) GetSignsFrom() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SignsFrom
+	}
+	return nil
+}
+
+// RotateMasterKeyRequest has no fields, so that no master key travels.
+type RotateMasterKeyRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateMasterKeyRequest) Reset() {
+	*x = RotateMasterKeyRequest{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateMasterKeyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateMasterKeyRequest) ProtoMessage() {}
+
+func (x *RotateMasterKeyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateMasterKeyRequest.ProtoReflect.Descriptor instead.
+func (*RotateMasterKeyRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{7}
+}
+
+// RotateMasterKeyResponse has no fields.
+type RotateMasterKeyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RotateMasterKeyResponse) Reset() {
+	*x = RotateMasterKeyResponse{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RotateMasterKeyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RotateMasterKeyResponse) ProtoMessage() {}
+
+func (x *RotateMasterKeyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RotateMasterKeyResponse.ProtoReflect.Descriptor instead.
+func (*RotateMasterKeyResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{8}
+}
+
+// BackupRequest has no fields.
+type BackupRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupRequest) Reset() {
+	*x = BackupRequest{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupRequest) ProtoMessage() {}
+
+func (x *BackupRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupRequest.ProtoReflect.Descriptor instead.
+func (*BackupRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{9}
+}
+
+// BackupResponse is one piece of the file.
+type BackupResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The next bytes.
+	Data          []byte `protobuf:"bytes,1,opt,name=data,proto3" json:"data,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BackupResponse) Reset() {
+	*x = BackupResponse{}
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BackupResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BackupResponse) ProtoMessage() {}
+
+func (x *BackupResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_custody_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BackupResponse.ProtoReflect.Descriptor instead.
+func (*BackupResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_custody_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *BackupResponse) GetData() []byte {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
 var File_emas_admin_v1_custody_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_custody_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/admin/v1/custody.proto\x12\remas.admin.v12\x10\n" +
-	"\x0eCustodyServiceB;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"\x1bemas/admin/v1/custody.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd0\x01\n" +
+	"\n" +
+	"SigningKey\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x1c\n" +
+	"\talgorithm\x18\x02 \x01(\tR\talgorithm\x12\x14\n" +
+	"\x05state\x18\x03 \x01(\tR\x05state\x129\n" +
+	"\n" +
+	"signs_from\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\tsignsFrom\x12C\n" +
+	"\x0fpublished_until\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x0epublishedUntil\"\x11\n" +
+	"\x0fListKeysRequest\"d\n" +
+	"\x10ListKeysResponse\x12-\n" +
+	"\x04keys\x18\x01 \x03(\v2\x19.emas.admin.v1.SigningKeyR\x04keys\x12!\n" +
+	"\fsealed_under\x18\x02 \x01(\tR\vsealedUnder\"\x15\n" +
+	"\x13GetAuditKeysRequest\"*\n" +
+	"\x14GetAuditKeysResponse\x12\x12\n" +
+	"\x04jwks\x18\x01 \x01(\tR\x04jwks\"p\n" +
+	"\x11RotateKeysRequest\x12\x1c\n" +
+	"\temergency\x18\x01 \x01(\bR\temergency\x12%\n" +
+	"\x0ereplace_secret\x18\x02 \x01(\bR\rreplaceSecret\x12\x16\n" +
+	"\x06reason\x18\x03 \x01(\tR\x06reason\"O\n" +
+	"\x12RotateKeysResponse\x129\n" +
+	"\n" +
+	"signs_from\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\tsignsFrom\"\x18\n" +
+	"\x16RotateMasterKeyRequest\"\x19\n" +
+	"\x17RotateMasterKeyResponse\"\x0f\n" +
+	"\rBackupRequest\"$\n" +
+	"\x0eBackupResponse\x12\x12\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data2\xd2\x03\n" +
+	"\x0eCustodyService\x12Q\n" +
+	"\bListKeys\x12\x1e.emas.admin.v1.ListKeysRequest\x1a\x1f.emas.admin.v1.ListKeysResponse\"\x04\xc8\xf3\x18\x01\x12]\n" +
+	"\fGetAuditKeys\x12\".emas.admin.v1.GetAuditKeysRequest\x1a#.emas.admin.v1.GetAuditKeysResponse\"\x04\xc8\xf3\x18\x02\x12W\n" +
+	"\n" +
+	"RotateKeys\x12 .emas.admin.v1.RotateKeysRequest\x1a!.emas.admin.v1.RotateKeysResponse\"\x04\xc8\xf3\x18\x05\x12f\n" +
+	"\x0fRotateMasterKey\x12%.emas.admin.v1.RotateMasterKeyRequest\x1a&.emas.admin.v1.RotateMasterKeyResponse\"\x04\xc8\xf3\x18\x05\x12M\n" +
+	"\x06Backup\x12\x1c.emas.admin.v1.BackupRequest\x1a\x1d.emas.admin.v1.BackupResponse\"\x04\xc8\xf3\x18\x050\x01B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
-var file_emas_admin_v1_custody_proto_goTypes = []any{}
+var (
+	file_emas_admin_v1_custody_proto_rawDescOnce sync.Once
+	file_emas_admin_v1_custody_proto_rawDescData []byte
+)
+
+func file_emas_admin_v1_custody_proto_rawDescGZIP() []byte {
+	file_emas_admin_v1_custody_proto_rawDescOnce.Do(func() {
+		file_emas_admin_v1_custody_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_emas_admin_v1_custody_proto_rawDesc), len(file_emas_admin_v1_custody_proto_rawDesc)))
+	})
+	return file_emas_admin_v1_custody_proto_rawDescData
+}
+
+var file_emas_admin_v1_custody_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_emas_admin_v1_custody_proto_goTypes = []any{
+	(*SigningKey)(nil),              // 0: emas.admin.v1.SigningKey
+	(*ListKeysRequest)(nil),         // 1: emas.admin.v1.ListKeysRequest
+	(*ListKeysResponse)(nil),        // 2: emas.admin.v1.ListKeysResponse
+	(*GetAuditKeysRequest)(nil),     // 3: emas.admin.v1.GetAuditKeysRequest
+	(*GetAuditKeysResponse)(nil),    // 4: emas.admin.v1.GetAuditKeysResponse
+	(*RotateKeysRequest)(nil),       // 5: emas.admin.v1.RotateKeysRequest
+	(*RotateKeysResponse)(nil),      // 6: emas.admin.v1.RotateKeysResponse
+	(*RotateMasterKeyRequest)(nil),  // 7: emas.admin.v1.RotateMasterKeyRequest
+	(*RotateMasterKeyResponse)(nil), // 8: emas.admin.v1.RotateMasterKeyResponse
+	(*BackupRequest)(nil),           // 9: emas.admin.v1.BackupRequest
+	(*BackupResponse)(nil),          // 10: emas.admin.v1.BackupResponse
+	(*timestamppb.Timestamp)(nil),   // 11: google.protobuf.Timestamp
+}
 var file_emas_admin_v1_custody_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	11, // 0: emas.admin.v1.SigningKey.signs_from:type_name -> google.protobuf.Timestamp
+	11, // 1: emas.admin.v1.SigningKey.published_until:type_name -> google.protobuf.Timestamp
+	0,  // 2: emas.admin.v1.ListKeysResponse.keys:type_name -> emas.admin.v1.SigningKey
+	11, // 3: emas.admin.v1.RotateKeysResponse.signs_from:type_name -> google.protobuf.Timestamp
+	1,  // 4: emas.admin.v1.CustodyService.ListKeys:input_type -> emas.admin.v1.ListKeysRequest
+	3,  // 5: emas.admin.v1.CustodyService.GetAuditKeys:input_type -> emas.admin.v1.GetAuditKeysRequest
+	5,  // 6: emas.admin.v1.CustodyService.RotateKeys:input_type -> emas.admin.v1.RotateKeysRequest
+	7,  // 7: emas.admin.v1.CustodyService.RotateMasterKey:input_type -> emas.admin.v1.RotateMasterKeyRequest
+	9,  // 8: emas.admin.v1.CustodyService.Backup:input_type -> emas.admin.v1.BackupRequest
+	2,  // 9: emas.admin.v1.CustodyService.ListKeys:output_type -> emas.admin.v1.ListKeysResponse
+	4,  // 10: emas.admin.v1.CustodyService.GetAuditKeys:output_type -> emas.admin.v1.GetAuditKeysResponse
+	6,  // 11: emas.admin.v1.CustodyService.RotateKeys:output_type -> emas.admin.v1.RotateKeysResponse
+	8,  // 12: emas.admin.v1.CustodyService.RotateMasterKey:output_type -> emas.admin.v1.RotateMasterKeyResponse
+	10, // 13: emas.admin.v1.CustodyService.Backup:output_type -> emas.admin.v1.BackupResponse
+	9,  // [9:14] is the sub-list for method output_type
+	4,  // [4:9] is the sub-list for method input_type
+	4,  // [4:4] is the sub-list for extension type_name
+	4,  // [4:4] is the sub-list for extension extendee
+	0,  // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_custody_proto_init() }
@@ -41,18 +640,20 @@ func file_emas_admin_v1_custody_proto_init() {
 	if File_emas_admin_v1_custody_proto != nil {
 		return
 	}
+	file_emas_admin_v1_permission_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_custody_proto_rawDesc), len(file_emas_admin_v1_custody_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_emas_admin_v1_custody_proto_goTypes,
 		DependencyIndexes: file_emas_admin_v1_custody_proto_depIdxs,
+		MessageInfos:      file_emas_admin_v1_custody_proto_msgTypes,
 	}.Build()
 	File_emas_admin_v1_custody_proto = out.File
 	file_emas_admin_v1_custody_proto_goTypes = nil

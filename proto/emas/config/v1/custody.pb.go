@@ -24,7 +24,14 @@ const (
 
 // Keys says how keys are rotated.
 type Keys struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How long a signing key is used. Default: 90d. At least 1d.
+	RotateEvery *durationpb.Duration `protobuf:"bytes,1,opt,name=rotate_every,json=rotateEvery,proto3" json:"rotate_every,omitempty"`
+	// How long a signing key is published before it is used. Default: 6h. From 1h to 1d.
+	PublishAhead *durationpb.Duration `protobuf:"bytes,2,opt,name=publish_ahead,json=publishAhead,proto3" json:"publish_ahead,omitempty"`
+	// The key that `emas keys rotate-master` changes to: 32 bytes in base64.
+	// While it is set, a store or backup sealed under either key opens.
+	NextMasterKey string `protobuf:"bytes,3,opt,name=next_master_key,json=nextMasterKey,proto3" json:"next_master_key,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -57,6 +64,27 @@ func (x *Keys) ProtoReflect() protoreflect.Message {
 // Deprecated: Use Keys.ProtoReflect.Descriptor instead.
 func (*Keys) Descriptor() ([]byte, []int) {
 	return file_emas_config_v1_custody_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Keys) GetRotateEvery() *durationpb.Duration {
+	if x != nil {
+		return x.RotateEvery
+	}
+	return nil
+}
+
+func (x *Keys) GetPublishAhead() *durationpb.Duration {
+	if x != nil {
+		return x.PublishAhead
+	}
+	return nil
+}
+
+func (x *Keys) GetNextMasterKey() string {
+	if x != nil {
+		return x.NextMasterKey
+	}
+	return ""
 }
 
 // Audit says where audit events go.
@@ -128,8 +156,11 @@ var File_emas_config_v1_custody_proto protoreflect.FileDescriptor
 
 const file_emas_config_v1_custody_proto_rawDesc = "" +
 	"\n" +
-	"\x1cemas/config/v1/custody.proto\x12\x0eemas.config.v1\x1a\x1egoogle/protobuf/duration.proto\"\x06\n" +
-	"\x04Keys\"\x87\x01\n" +
+	"\x1cemas/config/v1/custody.proto\x12\x0eemas.config.v1\x1a\x1egoogle/protobuf/duration.proto\"\xac\x01\n" +
+	"\x04Keys\x12<\n" +
+	"\frotate_every\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\vrotateEvery\x12>\n" +
+	"\rpublish_ahead\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\fpublishAhead\x12&\n" +
+	"\x0fnext_master_key\x18\x03 \x01(\tR\rnextMasterKey\"\x87\x01\n" +
 	"\x05Audit\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x127\n" +
 	"\tretention\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\tretention\x12\"\n" +
@@ -156,12 +187,14 @@ var file_emas_config_v1_custody_proto_goTypes = []any{
 	(*durationpb.Duration)(nil), // 2: google.protobuf.Duration
 }
 var file_emas_config_v1_custody_proto_depIdxs = []int32{
-	2, // 0: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
-	1, // [1:1] is the sub-list for method output_type
-	1, // [1:1] is the sub-list for method input_type
-	1, // [1:1] is the sub-list for extension type_name
-	1, // [1:1] is the sub-list for extension extendee
-	0, // [0:1] is the sub-list for field type_name
+	2, // 0: emas.config.v1.Keys.rotate_every:type_name -> google.protobuf.Duration
+	2, // 1: emas.config.v1.Keys.publish_ahead:type_name -> google.protobuf.Duration
+	2, // 2: emas.config.v1.Audit.retention:type_name -> google.protobuf.Duration
+	3, // [3:3] is the sub-list for method output_type
+	3, // [3:3] is the sub-list for method input_type
+	3, // [3:3] is the sub-list for extension type_name
+	3, // [3:3] is the sub-list for extension extendee
+	0, // [0:3] is the sub-list for field type_name
 }
 
 func init() { file_emas_config_v1_custody_proto_init() }

@@ -6,8 +6,11 @@ package adminv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "github.com/emas/emas/proto/emas/admin/v1"
+	context "context"
+	errors "errors"
+	v1 "github.com/emas/emas/proto/emas/admin/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,42 @@ const (
 	CustodyServiceName = "emas.admin.v1.CustodyService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// CustodyServiceListKeysProcedure is the fully-qualified name of the CustodyService's ListKeys RPC.
+	CustodyServiceListKeysProcedure = "/emas.admin.v1.CustodyService/ListKeys"
+	// CustodyServiceGetAuditKeysProcedure is the fully-qualified name of the CustodyService's
+	// GetAuditKeys RPC.
+	CustodyServiceGetAuditKeysProcedure = "/emas.admin.v1.CustodyService/GetAuditKeys"
+	// CustodyServiceRotateKeysProcedure is the fully-qualified name of the CustodyService's RotateKeys
+	// RPC.
+	CustodyServiceRotateKeysProcedure = "/emas.admin.v1.CustodyService/RotateKeys"
+	// CustodyServiceRotateMasterKeyProcedure is the fully-qualified name of the CustodyService's
+	// RotateMasterKey RPC.
+	CustodyServiceRotateMasterKeyProcedure = "/emas.admin.v1.CustodyService/RotateMasterKey"
+	// CustodyServiceBackupProcedure is the fully-qualified name of the CustodyService's Backup RPC.
+	CustodyServiceBackupProcedure = "/emas.admin.v1.CustodyService/Backup"
+)
+
 // CustodyServiceClient is a client for the emas.admin.v1.CustodyService service.
 type CustodyServiceClient interface {
+	// ListKeys describes the signing keys, past, present and next.
+	ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error)
+	// GetAuditKeys returns the public keys that verify the audit file's checkpoints.
+	GetAuditKeys(context.Context, *v1.GetAuditKeysRequest) (*v1.GetAuditKeysResponse, error)
+	// RotateKeys publishes the next signing keys, unless some are waiting
+	// already. In an emergency it replaces them all at once.
+	RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error)
+	// RotateMasterKey seals the key ring under keys.next_master_key, which every replica must have.
+	RotateMasterKey(context.Context, *v1.RotateMasterKeyRequest) (*v1.RotateMasterKeyResponse, error)
+	// Backup streams a backup file.
+	Backup(context.Context, *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error)
 }
 
 // NewCustodyServiceClient constructs a client for the emas.admin.v1.CustodyService service. By
@@ -34,15 +71,105 @@ type CustodyServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewCustodyServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) CustodyServiceClient {
-	return &custodyServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	custodyServiceMethods := v1.File_emas_admin_v1_custody_proto.Services().ByName("CustodyService").Methods()
+	return &custodyServiceClient{
+		listKeys: connect.NewClient[v1.ListKeysRequest, v1.ListKeysResponse](
+			httpClient,
+			baseURL+CustodyServiceListKeysProcedure,
+			connect.WithSchema(custodyServiceMethods.ByName("ListKeys")),
+			connect.WithClientOptions(opts...),
+		),
+		getAuditKeys: connect.NewClient[v1.GetAuditKeysRequest, v1.GetAuditKeysResponse](
+			httpClient,
+			baseURL+CustodyServiceGetAuditKeysProcedure,
+			connect.WithSchema(custodyServiceMethods.ByName("GetAuditKeys")),
+			connect.WithClientOptions(opts...),
+		),
+		rotateKeys: connect.NewClient[v1.RotateKeysRequest, v1.RotateKeysResponse](
+			httpClient,
+			baseURL+CustodyServiceRotateKeysProcedure,
+			connect.WithSchema(custodyServiceMethods.ByName("RotateKeys")),
+			connect.WithClientOptions(opts...),
+		),
+		rotateMasterKey: connect.NewClient[v1.RotateMasterKeyRequest, v1.RotateMasterKeyResponse](
+			httpClient,
+			baseURL+CustodyServiceRotateMasterKeyProcedure,
+			connect.WithSchema(custodyServiceMethods.ByName("RotateMasterKey")),
+			connect.WithClientOptions(opts...),
+		),
+		backup: connect.NewClient[v1.BackupRequest, v1.BackupResponse](
+			httpClient,
+			baseURL+CustodyServiceBackupProcedure,
+			connect.WithSchema(custodyServiceMethods.ByName("Backup")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // custodyServiceClient implements CustodyServiceClient.
 type custodyServiceClient struct {
+	listKeys        *connect.Client[v1.ListKeysRequest, v1.ListKeysResponse]
+	getAuditKeys    *connect.Client[v1.GetAuditKeysRequest, v1.GetAuditKeysResponse]
+	rotateKeys      *connect.Client[v1.RotateKeysRequest, v1.RotateKeysResponse]
+	rotateMasterKey *connect.Client[v1.RotateMasterKeyRequest, v1.RotateMasterKeyResponse]
+	backup          *connect.Client[v1.BackupRequest, v1.BackupResponse]
+}
+
+// ListKeys calls emas.admin.v1.CustodyService.ListKeys.
+func (c *custodyServiceClient) ListKeys(ctx context.Context, req *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
+	response, err := c.listKeys.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetAuditKeys calls emas.admin.v1.CustodyService.GetAuditKeys.
+func (c *custodyServiceClient) GetAuditKeys(ctx context.Context, req *v1.GetAuditKeysRequest) (*v1.GetAuditKeysResponse, error) {
+	response, err := c.getAuditKeys.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RotateKeys calls emas.admin.v1.CustodyService.RotateKeys.
+func (c *custodyServiceClient) RotateKeys(ctx context.Context, req *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error) {
+	response, err := c.rotateKeys.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RotateMasterKey calls emas.admin.v1.CustodyService.RotateMasterKey.
+func (c *custodyServiceClient) RotateMasterKey(ctx context.Context, req *v1.RotateMasterKeyRequest) (*v1.RotateMasterKeyResponse, error) {
+	response, err := c.rotateMasterKey.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Backup calls emas.admin.v1.CustodyService.Backup.
+func (c *custodyServiceClient) Backup(ctx context.Context, req *v1.BackupRequest) (*connect.ServerStreamForClient[v1.BackupResponse], error) {
+	return c.backup.CallServerStream(ctx, connect.NewRequest(req))
 }
 
 // CustodyServiceHandler is an implementation of the emas.admin.v1.CustodyService service.
 type CustodyServiceHandler interface {
+	// ListKeys describes the signing keys, past, present and next.
+	ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error)
+	// GetAuditKeys returns the public keys that verify the audit file's checkpoints.
+	GetAuditKeys(context.Context, *v1.GetAuditKeysRequest) (*v1.GetAuditKeysResponse, error)
+	// RotateKeys publishes the next signing keys, unless some are waiting
+	// already. In an emergency it replaces them all at once.
+	RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error)
+	// RotateMasterKey seals the key ring under keys.next_master_key, which every replica must have.
+	RotateMasterKey(context.Context, *v1.RotateMasterKeyRequest) (*v1.RotateMasterKeyResponse, error)
+	// Backup streams a backup file.
+	Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error
 }
 
 // NewCustodyServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -51,8 +178,49 @@ type CustodyServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewCustodyServiceHandler(svc CustodyServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	custodyServiceMethods := v1.File_emas_admin_v1_custody_proto.Services().ByName("CustodyService").Methods()
+	custodyServiceListKeysHandler := connect.NewUnaryHandlerSimple(
+		CustodyServiceListKeysProcedure,
+		svc.ListKeys,
+		connect.WithSchema(custodyServiceMethods.ByName("ListKeys")),
+		connect.WithHandlerOptions(opts...),
+	)
+	custodyServiceGetAuditKeysHandler := connect.NewUnaryHandlerSimple(
+		CustodyServiceGetAuditKeysProcedure,
+		svc.GetAuditKeys,
+		connect.WithSchema(custodyServiceMethods.ByName("GetAuditKeys")),
+		connect.WithHandlerOptions(opts...),
+	)
+	custodyServiceRotateKeysHandler := connect.NewUnaryHandlerSimple(
+		CustodyServiceRotateKeysProcedure,
+		svc.RotateKeys,
+		connect.WithSchema(custodyServiceMethods.ByName("RotateKeys")),
+		connect.WithHandlerOptions(opts...),
+	)
+	custodyServiceRotateMasterKeyHandler := connect.NewUnaryHandlerSimple(
+		CustodyServiceRotateMasterKeyProcedure,
+		svc.RotateMasterKey,
+		connect.WithSchema(custodyServiceMethods.ByName("RotateMasterKey")),
+		connect.WithHandlerOptions(opts...),
+	)
+	custodyServiceBackupHandler := connect.NewServerStreamHandlerSimple(
+		CustodyServiceBackupProcedure,
+		svc.Backup,
+		connect.WithSchema(custodyServiceMethods.ByName("Backup")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.admin.v1.CustodyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case CustodyServiceListKeysProcedure:
+			custodyServiceListKeysHandler.ServeHTTP(w, r)
+		case CustodyServiceGetAuditKeysProcedure:
+			custodyServiceGetAuditKeysHandler.ServeHTTP(w, r)
+		case CustodyServiceRotateKeysProcedure:
+			custodyServiceRotateKeysHandler.ServeHTTP(w, r)
+		case CustodyServiceRotateMasterKeyProcedure:
+			custodyServiceRotateMasterKeyHandler.ServeHTTP(w, r)
+		case CustodyServiceBackupProcedure:
+			custodyServiceBackupHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +229,23 @@ func NewCustodyServiceHandler(svc CustodyServiceHandler, opts ...connect.Handler
 
 // UnimplementedCustodyServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedCustodyServiceHandler struct{}
+
+func (UnimplementedCustodyServiceHandler) ListKeys(context.Context, *v1.ListKeysRequest) (*v1.ListKeysResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.CustodyService.ListKeys is not implemented"))
+}
+
+func (UnimplementedCustodyServiceHandler) GetAuditKeys(context.Context, *v1.GetAuditKeysRequest) (*v1.GetAuditKeysResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.CustodyService.GetAuditKeys is not implemented"))
+}
+
+func (UnimplementedCustodyServiceHandler) RotateKeys(context.Context, *v1.RotateKeysRequest) (*v1.RotateKeysResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.CustodyService.RotateKeys is not implemented"))
+}
+
+func (UnimplementedCustodyServiceHandler) RotateMasterKey(context.Context, *v1.RotateMasterKeyRequest) (*v1.RotateMasterKeyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.CustodyService.RotateMasterKey is not implemented"))
+}
+
+func (UnimplementedCustodyServiceHandler) Backup(context.Context, *v1.BackupRequest, *connect.ServerStream[v1.BackupResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.CustodyService.Backup is not implemented"))
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/time/rate"
+
+	"github.com/emas/emas/internal/adminclient"
+	"github.com/emas/emas/internal/backup"
+	"github.com/emas/emas/internal/config"
+	"github.com/emas/emas/internal/server"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+)
+
+func init() { commands = append(commands, (*cli).backupCommand, (*cli).restoreCommand) }
+
+// nowAndThen returns a function that notes progress, and is silent about quick work.
+func nowAndThen() func(line string) {
+	sometimes := &rate.Sometimes{Interval: 2 * time.Second}
+	sometimes.Do(func() {})
+	return func(line string) { sometimes.Do(func() { note(line) }) }
+}
+
+func (c *cli) backupCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "backup FILE", Short: "Copy the store to a file, while serving", Args: takes(1, 1),
+		Example: "  emas backup emas-2027-01-31.backup",
+		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, args []string) error {
+			if _, err := os.Lstat(args[0]); err == nil {
+				if err := c.confirm("this replaces " + args[0]); err != nil {
+					return err
+				}
+			}
+			summary, err := saveBackup(ctx, api, args[0])
+			if err != nil {
+				return fmt.Errorf("%s was not written: %w", args[0], err)
+			}
+			if c.json {
+				return printJSON(summary)
+			}
+			say(fmt.Sprintf("Wrote %s, with %d records and index entries.", args[0], summary.Items))
+			say("Restoring it needs the master key, which is not in it. Keep the two apart.")
+			return nil
+		}),
+	}
+}
+
+// saveBackup gives the file its name only once it has been read back whole.
+func saveBackup(ctx context.Context, api *adminclient.Client, name string) (*backup.Summary, error) {
+	draft, err := os.CreateTemp(filepath.Dir(name), ".partial-backup-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	stream, err := api.Backup(ctx, &adminv1.BackupRequest{})
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	progress, size := nowAndThen(), int64(0)
+	for stream.Receive() {
+		n, err := draft.Write(stream.Msg().Data)
+		if err != nil {
+			return nil, err
+		}
+		size += int64(n)
+		progress(fmt.Sprintf("%d MB so far", size>>20))
+	}
+	if err := cmp.Or(stream.Err(), draft.Sync()); err != nil {
+		return nil, err
+	}
+	summary, err := backup.Inspect(io.NewSectionReader(draft, 0, size))
+	if err != nil {
+		return nil, err
+	}
+	return summary, os.Rename(draft.Name(), name)
+}
+
+func (c *cli) restoreCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "restore FILE", Short: "Fill an empty store, of either kind, from a backup", Args: takes(1, 1),
+		Long:    "Fill the empty store that the configuration names from a backup. Stop every replica first.\nEveryone has to sign in again afterwards.",
+		Example: "  emas restore emas-2027-01-31.backup",
+		RunE: func(cmd *cobra.Command, args []string) error {
+			cfg, err := config.Load(c.configFile)
+			if err != nil {
+				return err
+			}
+			file, err := os.Open(args[0])
+			if err != nil {
+				return err
+			}
+			defer file.Close()
+			progress := nowAndThen()
+			summary, err := server.Restore(cmd.Context(), server.Options{Config: cfg, Logger: c.logger()}, file, func(done, total int) {
+				progress(fmt.Sprintf("%d of %d restored", done, total))
+			})
+			if err != nil {
+				return fmt.Errorf("restore %s: %w", args[0], err)
+			}
+			if summary.Issuer != cfg.Issuer {
+				note("The backup is of " + summary.Issuer + ", but the issuer here is " + cfg.Issuer + ".")
+			}
+			if c.json {
+				return printJSON(summary)
+			}
+			say(fmt.Sprintf("Restored %d records and index entries. The keys are new, and everyone must sign in again.", summary.Items))
+			say(fmt.Sprintf("Changes from %s until the old store stopped are lost. Before letting people in, replay that period's:", summary.Taken.Format(time.RFC3339)))
+			say("  - offboardings, from HR, SCIM and admins; until then those people are not blocked")
+			say("  - rotations of client secrets and server credentials; replaced ones work again, and new ones do not")
+			say("  - policy changes and approvals")
+			say("The old replicas' audit files list them.")
+			return nil
+		},
+	}
+}
