@@ -1,4 +1,9 @@
 package admin
 
-// Evidence is what its services need.
-type Evidence struct{}
+import "net/http"
+
+// Evidence is what contracts, checks and reports need.
+type Evidence struct {
+	// Probes reaches the servers in policy.
+	Probes *http.Client
+}

@@ -46,6 +46,11 @@ func (r *reply) editMethod(value jsontext.Value) jsontext.Value {
 // filterList keeps what the caller's roles permit, whether or not the token
 // has the scope yet: calling it is how a client comes to step up.
 func (r *reply) filterList(member mcpwire.Member, list jsontext.Value) jsontext.Value {
+	if member == mcpwire.Tools && r.call.claims.IsProbe() {
+		// A review must see what is not yet approved. With no role, a probe can call none of it.
+		whole, _ := json.Marshal(splitList(list), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+		return whole
+	}
 	a := newAccess(r.guard.state.Load().rules, r.call.claims)
 	entries := slices.DeleteFunc(splitList(list), func(entry jsontext.Value) bool {
 		t, ok := listedTarget(member, entry)

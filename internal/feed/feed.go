@@ -117,6 +117,7 @@ type watcher struct {
 	rules    *feedv1.Rules
 	resource string
 	version  uint32 // of the policy
+	approval uint64 // the revision that approved the tools in rules
 }
 
 // beat vouches that the guard is up to date, which takes a read of the store.
@@ -159,6 +160,9 @@ func (w *watcher) update(evenIfEmpty bool) error {
 	}
 	if state.Revision != w.revision {
 		rules := &feedv1.Rules{Issuer: w.Issuer, Jwks: state.Keys.JWKS, Policy: state.Policy.ForGuard(server)}
+		if rules.ApprovedTools, err = w.approvedTools(state, server); err != nil {
+			return err
+		}
 		if w.revision = state.Revision; !proto.Equal(rules, w.rules) {
 			w.rules, message.Rules = rules, rules
 		}

@@ -5,4 +5,7 @@ import (
 )
 
 // startEvidence wires contracts, checks and reports.
-func (s *Server) startEvidence(_ *admin.API) error { return nil }
+func (s *Server) startEvidence(api *admin.API) error {
+	api.Probes = s.outbound.HTTP()
+	return nil
+}

@@ -9,7 +9,9 @@ package adminv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,20 +22,553 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Contract is a server's tools at one time.
+type Contract struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The reviewable JSON, with invisible characters escaped.
+	File string `protobuf:"bytes,1,opt,name=file,proto3" json:"file,omitempty"`
+	// When it was approved or seen.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Who approved or pulled it.
+	Actor         string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Contract) Reset() {
+	*x = Contract{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Contract) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Contract) ProtoMessage() {}
+
+func (x *Contract) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Contract.ProtoReflect.Descriptor instead.
+func (*Contract) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Contract) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+func (x *Contract) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *Contract) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+// ToolChange is how one tool differs between two contracts.
+type ToolChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The tool's name.
+	Tool string `protobuf:"bytes,1,opt,name=tool,proto3" json:"tool,omitempty"`
+	// added, changed or removed.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// A unified diff of its definition, with invisible characters escaped.
+	Diff          string `protobuf:"bytes,3,opt,name=diff,proto3" json:"diff,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ToolChange) Reset() {
+	*x = ToolChange{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ToolChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ToolChange) ProtoMessage() {}
+
+func (x *ToolChange) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ToolChange.ProtoReflect.Descriptor instead.
+func (*ToolChange) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *ToolChange) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *ToolChange) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *ToolChange) GetDiff() string {
+	if x != nil {
+		return x.Diff
+	}
+	return ""
+}
+
+// PullContractRequest names a server.
+type PullContractRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Server        string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PullContractRequest) Reset() {
+	*x = PullContractRequest{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PullContractRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PullContractRequest) ProtoMessage() {}
+
+func (x *PullContractRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PullContractRequest.ProtoReflect.Descriptor instead.
+func (*PullContractRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *PullContractRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+// PullContractResponse is what the server offers now.
+type PullContractResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// All of its tools, approved or not.
+	Live *Contract `protobuf:"bytes,1,opt,name=live,proto3" json:"live,omitempty"`
+	// How they differ from the approved ones.
+	Changes       []*ToolChange `protobuf:"bytes,2,rep,name=changes,proto3" json:"changes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PullContractResponse) Reset() {
+	*x = PullContractResponse{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PullContractResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PullContractResponse) ProtoMessage() {}
+
+func (x *PullContractResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PullContractResponse.ProtoReflect.Descriptor instead.
+func (*PullContractResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *PullContractResponse) GetLive() *Contract {
+	if x != nil {
+		return x.Live
+	}
+	return nil
+}
+
+func (x *PullContractResponse) GetChanges() []*ToolChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+// GetContractRequest names a server.
+type GetContractRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// Leaves out the tools that this role may not use. Such a file cannot be approved.
+	Role          string `protobuf:"bytes,2,opt,name=role,proto3" json:"role,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetContractRequest) Reset() {
+	*x = GetContractRequest{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetContractRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetContractRequest) ProtoMessage() {}
+
+func (x *GetContractRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetContractRequest.ProtoReflect.Descriptor instead.
+func (*GetContractRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetContractRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *GetContractRequest) GetRole() string {
+	if x != nil {
+		return x.Role
+	}
+	return ""
+}
+
+// GetContractResponse is what is stored of a server's tools.
+type GetContractResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Unset until one is approved.
+	Approved *Contract `protobuf:"bytes,1,opt,name=approved,proto3" json:"approved,omitempty"`
+	// Unset until a pull or a check.
+	LastSeen *Contract `protobuf:"bytes,2,opt,name=last_seen,json=lastSeen,proto3" json:"last_seen,omitempty"`
+	// How the last seen tools differ from the approved ones.
+	Changes []*ToolChange `protobuf:"bytes,3,rep,name=changes,proto3" json:"changes,omitempty"`
+	// Whether guards enforce the approved contract.
+	Pinned        bool `protobuf:"varint,4,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetContractResponse) Reset() {
+	*x = GetContractResponse{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetContractResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetContractResponse) ProtoMessage() {}
+
+func (x *GetContractResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetContractResponse.ProtoReflect.Descriptor instead.
+func (*GetContractResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *GetContractResponse) GetApproved() *Contract {
+	if x != nil {
+		return x.Approved
+	}
+	return nil
+}
+
+func (x *GetContractResponse) GetLastSeen() *Contract {
+	if x != nil {
+		return x.LastSeen
+	}
+	return nil
+}
+
+func (x *GetContractResponse) GetChanges() []*ToolChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *GetContractResponse) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
+// ApproveContractRequest carries what was reviewed.
+type ApproveContractRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name in policy.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The file. It replaces the approved contract, so a tool that it leaves out is withdrawn.
+	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveContractRequest) Reset() {
+	*x = ApproveContractRequest{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveContractRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveContractRequest) ProtoMessage() {}
+
+func (x *ApproveContractRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveContractRequest.ProtoReflect.Descriptor instead.
+func (*ApproveContractRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *ApproveContractRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *ApproveContractRequest) GetFile() string {
+	if x != nil {
+		return x.File
+	}
+	return ""
+}
+
+// ApproveContractResponse says what is now in force.
+type ApproveContractResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many tools are approved.
+	Tools uint32 `protobuf:"varint,1,opt,name=tools,proto3" json:"tools,omitempty"`
+	// Whether guards enforce it.
+	Pinned        bool `protobuf:"varint,2,opt,name=pinned,proto3" json:"pinned,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveContractResponse) Reset() {
+	*x = ApproveContractResponse{}
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveContractResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveContractResponse) ProtoMessage() {}
+
+func (x *ApproveContractResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_contracts_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveContractResponse.ProtoReflect.Descriptor instead.
+func (*ApproveContractResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_contracts_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ApproveContractResponse) GetTools() uint32 {
+	if x != nil {
+		return x.Tools
+	}
+	return 0
+}
+
+func (x *ApproveContractResponse) GetPinned() bool {
+	if x != nil {
+		return x.Pinned
+	}
+	return false
+}
+
 var File_emas_admin_v1_contracts_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_contracts_proto_rawDesc = "" +
 	"\n" +
-	"\x1demas/admin/v1/contracts.proto\x12\remas.admin.v12\x11\n" +
-	"\x0fContractServiceB;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"\x1demas/admin/v1/contracts.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"d\n" +
+	"\bContract\x12\x12\n" +
+	"\x04file\x18\x01 \x01(\tR\x04file\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\"H\n" +
+	"\n" +
+	"ToolChange\x12\x12\n" +
+	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04diff\x18\x03 \x01(\tR\x04diff\"-\n" +
+	"\x13PullContractRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\"x\n" +
+	"\x14PullContractResponse\x12+\n" +
+	"\x04live\x18\x01 \x01(\v2\x17.emas.admin.v1.ContractR\x04live\x123\n" +
+	"\achanges\x18\x02 \x03(\v2\x19.emas.admin.v1.ToolChangeR\achanges\"@\n" +
+	"\x12GetContractRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
+	"\x04role\x18\x02 \x01(\tR\x04role\"\xcd\x01\n" +
+	"\x13GetContractResponse\x123\n" +
+	"\bapproved\x18\x01 \x01(\v2\x17.emas.admin.v1.ContractR\bapproved\x124\n" +
+	"\tlast_seen\x18\x02 \x01(\v2\x17.emas.admin.v1.ContractR\blastSeen\x123\n" +
+	"\achanges\x18\x03 \x03(\v2\x19.emas.admin.v1.ToolChangeR\achanges\x12\x16\n" +
+	"\x06pinned\x18\x04 \x01(\bR\x06pinned\"D\n" +
+	"\x16ApproveContractRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\"G\n" +
+	"\x17ApproveContractResponse\x12\x14\n" +
+	"\x05tools\x18\x01 \x01(\rR\x05tools\x12\x16\n" +
+	"\x06pinned\x18\x02 \x01(\bR\x06pinned2\xb4\x02\n" +
+	"\x0fContractService\x12]\n" +
+	"\fPullContract\x12\".emas.admin.v1.PullContractRequest\x1a#.emas.admin.v1.PullContractResponse\"\x04\xc8\xf3\x18\x04\x12Z\n" +
+	"\vGetContract\x12!.emas.admin.v1.GetContractRequest\x1a\".emas.admin.v1.GetContractResponse\"\x04\xc8\xf3\x18\x01\x12f\n" +
+	"\x0fApproveContract\x12%.emas.admin.v1.ApproveContractRequest\x1a&.emas.admin.v1.ApproveContractResponse\"\x04\xc8\xf3\x18\x04B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
-var file_emas_admin_v1_contracts_proto_goTypes = []any{}
+var (
+	file_emas_admin_v1_contracts_proto_rawDescOnce sync.Once
+	file_emas_admin_v1_contracts_proto_rawDescData []byte
+)
+
+func file_emas_admin_v1_contracts_proto_rawDescGZIP() []byte {
+	file_emas_admin_v1_contracts_proto_rawDescOnce.Do(func() {
+		file_emas_admin_v1_contracts_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_emas_admin_v1_contracts_proto_rawDesc), len(file_emas_admin_v1_contracts_proto_rawDesc)))
+	})
+	return file_emas_admin_v1_contracts_proto_rawDescData
+}
+
+var file_emas_admin_v1_contracts_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_emas_admin_v1_contracts_proto_goTypes = []any{
+	(*Contract)(nil),                // 0: emas.admin.v1.Contract
+	(*ToolChange)(nil),              // 1: emas.admin.v1.ToolChange
+	(*PullContractRequest)(nil),     // 2: emas.admin.v1.PullContractRequest
+	(*PullContractResponse)(nil),    // 3: emas.admin.v1.PullContractResponse
+	(*GetContractRequest)(nil),      // 4: emas.admin.v1.GetContractRequest
+	(*GetContractResponse)(nil),     // 5: emas.admin.v1.GetContractResponse
+	(*ApproveContractRequest)(nil),  // 6: emas.admin.v1.ApproveContractRequest
+	(*ApproveContractResponse)(nil), // 7: emas.admin.v1.ApproveContractResponse
+	(*timestamppb.Timestamp)(nil),   // 8: google.protobuf.Timestamp
+}
 var file_emas_admin_v1_contracts_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	8, // 0: emas.admin.v1.Contract.time:type_name -> google.protobuf.Timestamp
+	0, // 1: emas.admin.v1.PullContractResponse.live:type_name -> emas.admin.v1.Contract
+	1, // 2: emas.admin.v1.PullContractResponse.changes:type_name -> emas.admin.v1.ToolChange
+	0, // 3: emas.admin.v1.GetContractResponse.approved:type_name -> emas.admin.v1.Contract
+	0, // 4: emas.admin.v1.GetContractResponse.last_seen:type_name -> emas.admin.v1.Contract
+	1, // 5: emas.admin.v1.GetContractResponse.changes:type_name -> emas.admin.v1.ToolChange
+	2, // 6: emas.admin.v1.ContractService.PullContract:input_type -> emas.admin.v1.PullContractRequest
+	4, // 7: emas.admin.v1.ContractService.GetContract:input_type -> emas.admin.v1.GetContractRequest
+	6, // 8: emas.admin.v1.ContractService.ApproveContract:input_type -> emas.admin.v1.ApproveContractRequest
+	3, // 9: emas.admin.v1.ContractService.PullContract:output_type -> emas.admin.v1.PullContractResponse
+	5, // 10: emas.admin.v1.ContractService.GetContract:output_type -> emas.admin.v1.GetContractResponse
+	7, // 11: emas.admin.v1.ContractService.ApproveContract:output_type -> emas.admin.v1.ApproveContractResponse
+	9, // [9:12] is the sub-list for method output_type
+	6, // [6:9] is the sub-list for method input_type
+	6, // [6:6] is the sub-list for extension type_name
+	6, // [6:6] is the sub-list for extension extendee
+	0, // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_contracts_proto_init() }
@@ -41,18 +576,20 @@ func file_emas_admin_v1_contracts_proto_init() {
 	if File_emas_admin_v1_contracts_proto != nil {
 		return
 	}
+	file_emas_admin_v1_permission_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_contracts_proto_rawDesc), len(file_emas_admin_v1_contracts_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   8,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_emas_admin_v1_contracts_proto_goTypes,
 		DependencyIndexes: file_emas_admin_v1_contracts_proto_depIdxs,
+		MessageInfos:      file_emas_admin_v1_contracts_proto_msgTypes,
 	}.Build()
 	File_emas_admin_v1_contracts_proto = out.File
 	file_emas_admin_v1_contracts_proto_goTypes = nil

@@ -6,8 +6,11 @@ package adminv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "github.com/emas/emas/proto/emas/admin/v1"
+	context "context"
+	errors "errors"
+	v1 "github.com/emas/emas/proto/emas/admin/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,33 @@ const (
 	ContractServiceName = "emas.admin.v1.ContractService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// ContractServicePullContractProcedure is the fully-qualified name of the ContractService's
+	// PullContract RPC.
+	ContractServicePullContractProcedure = "/emas.admin.v1.ContractService/PullContract"
+	// ContractServiceGetContractProcedure is the fully-qualified name of the ContractService's
+	// GetContract RPC.
+	ContractServiceGetContractProcedure = "/emas.admin.v1.ContractService/GetContract"
+	// ContractServiceApproveContractProcedure is the fully-qualified name of the ContractService's
+	// ApproveContract RPC.
+	ContractServiceApproveContractProcedure = "/emas.admin.v1.ContractService/ApproveContract"
+)
+
 // ContractServiceClient is a client for the emas.admin.v1.ContractService service.
 type ContractServiceClient interface {
+	// PullContract lists a server's tools with a probe token, and keeps them as the last seen.
+	PullContract(context.Context, *v1.PullContractRequest) (*v1.PullContractResponse, error)
+	// GetContract returns what is stored, and asks the server nothing.
+	GetContract(context.Context, *v1.GetContractRequest) (*v1.GetContractResponse, error)
+	// ApproveContract puts exactly the given file in force, and asks the server nothing.
+	ApproveContract(context.Context, *v1.ApproveContractRequest) (*v1.ApproveContractResponse, error)
 }
 
 // NewContractServiceClient constructs a client for the emas.admin.v1.ContractService service. By
@@ -34,15 +62,72 @@ type ContractServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewContractServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) ContractServiceClient {
-	return &contractServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	contractServiceMethods := v1.File_emas_admin_v1_contracts_proto.Services().ByName("ContractService").Methods()
+	return &contractServiceClient{
+		pullContract: connect.NewClient[v1.PullContractRequest, v1.PullContractResponse](
+			httpClient,
+			baseURL+ContractServicePullContractProcedure,
+			connect.WithSchema(contractServiceMethods.ByName("PullContract")),
+			connect.WithClientOptions(opts...),
+		),
+		getContract: connect.NewClient[v1.GetContractRequest, v1.GetContractResponse](
+			httpClient,
+			baseURL+ContractServiceGetContractProcedure,
+			connect.WithSchema(contractServiceMethods.ByName("GetContract")),
+			connect.WithClientOptions(opts...),
+		),
+		approveContract: connect.NewClient[v1.ApproveContractRequest, v1.ApproveContractResponse](
+			httpClient,
+			baseURL+ContractServiceApproveContractProcedure,
+			connect.WithSchema(contractServiceMethods.ByName("ApproveContract")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // contractServiceClient implements ContractServiceClient.
 type contractServiceClient struct {
+	pullContract    *connect.Client[v1.PullContractRequest, v1.PullContractResponse]
+	getContract     *connect.Client[v1.GetContractRequest, v1.GetContractResponse]
+	approveContract *connect.Client[v1.ApproveContractRequest, v1.ApproveContractResponse]
+}
+
+// PullContract calls emas.admin.v1.ContractService.PullContract.
+func (c *contractServiceClient) PullContract(ctx context.Context, req *v1.PullContractRequest) (*v1.PullContractResponse, error) {
+	response, err := c.pullContract.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetContract calls emas.admin.v1.ContractService.GetContract.
+func (c *contractServiceClient) GetContract(ctx context.Context, req *v1.GetContractRequest) (*v1.GetContractResponse, error) {
+	response, err := c.getContract.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ApproveContract calls emas.admin.v1.ContractService.ApproveContract.
+func (c *contractServiceClient) ApproveContract(ctx context.Context, req *v1.ApproveContractRequest) (*v1.ApproveContractResponse, error) {
+	response, err := c.approveContract.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // ContractServiceHandler is an implementation of the emas.admin.v1.ContractService service.
 type ContractServiceHandler interface {
+	// PullContract lists a server's tools with a probe token, and keeps them as the last seen.
+	PullContract(context.Context, *v1.PullContractRequest) (*v1.PullContractResponse, error)
+	// GetContract returns what is stored, and asks the server nothing.
+	GetContract(context.Context, *v1.GetContractRequest) (*v1.GetContractResponse, error)
+	// ApproveContract puts exactly the given file in force, and asks the server nothing.
+	ApproveContract(context.Context, *v1.ApproveContractRequest) (*v1.ApproveContractResponse, error)
 }
 
 // NewContractServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -51,8 +136,33 @@ type ContractServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewContractServiceHandler(svc ContractServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	contractServiceMethods := v1.File_emas_admin_v1_contracts_proto.Services().ByName("ContractService").Methods()
+	contractServicePullContractHandler := connect.NewUnaryHandlerSimple(
+		ContractServicePullContractProcedure,
+		svc.PullContract,
+		connect.WithSchema(contractServiceMethods.ByName("PullContract")),
+		connect.WithHandlerOptions(opts...),
+	)
+	contractServiceGetContractHandler := connect.NewUnaryHandlerSimple(
+		ContractServiceGetContractProcedure,
+		svc.GetContract,
+		connect.WithSchema(contractServiceMethods.ByName("GetContract")),
+		connect.WithHandlerOptions(opts...),
+	)
+	contractServiceApproveContractHandler := connect.NewUnaryHandlerSimple(
+		ContractServiceApproveContractProcedure,
+		svc.ApproveContract,
+		connect.WithSchema(contractServiceMethods.ByName("ApproveContract")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.admin.v1.ContractService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case ContractServicePullContractProcedure:
+			contractServicePullContractHandler.ServeHTTP(w, r)
+		case ContractServiceGetContractProcedure:
+			contractServiceGetContractHandler.ServeHTTP(w, r)
+		case ContractServiceApproveContractProcedure:
+			contractServiceApproveContractHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +171,15 @@ func NewContractServiceHandler(svc ContractServiceHandler, opts ...connect.Handl
 
 // UnimplementedContractServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedContractServiceHandler struct{}
+
+func (UnimplementedContractServiceHandler) PullContract(context.Context, *v1.PullContractRequest) (*v1.PullContractResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.ContractService.PullContract is not implemented"))
+}
+
+func (UnimplementedContractServiceHandler) GetContract(context.Context, *v1.GetContractRequest) (*v1.GetContractResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.ContractService.GetContract is not implemented"))
+}
+
+func (UnimplementedContractServiceHandler) ApproveContract(context.Context, *v1.ApproveContractRequest) (*v1.ApproveContractResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.ContractService.ApproveContract is not implemented"))
+}
