@@ -22,7 +22,7 @@ static_resources:
                         - match: {path: /tickets}
                           route: {cluster: tickets, prefix_rewrite: /mcp, host_rewrite_literal: "127.0.0.1:3001", timeout: 0s}
                           # The caller's token stops here.
-                          request_headers_to_remove: [authorization]
+                          request_headers_to_remove: [authorization, dpop]
                 http_filters:
                   - name: envoy.filters.http.ext_authz
                     typed_config:
@@ -35,6 +35,7 @@ static_resources:
                           - {prefix: content-}
                           - {prefix: mcp}
                           - {prefix: emas} # so that forged ones are refused
+                          - {exact: dpop}
                           - {exact: traceparent}
                       http_service:
                         server_uri: {uri: "http://127.0.0.1:8080", cluster: emas, timeout: 10s}

@@ -23,6 +23,7 @@ http:
       headers:
         customRequestHeaders:
           Authorization: ""
+          DPoP: ""
     mcp-path:
       replacePath:
         path: /mcp

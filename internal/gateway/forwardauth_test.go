@@ -84,6 +84,7 @@ func TestForwardAuthExamples(t *testing.T) {
 			}
 			body, header := current("read", "read", strings.Repeat("x", 2<<20))
 			d.want(d.post(p.resource, token, body, header...), 200, "sam@acme.example")
+			d.want(d.post(p.resource, token, body, append(header, "Connection", "Emas-Email")...), 200, "sam@acme.example")
 			body, header = current("secret", "secret", "")
 			d.want(d.post(p.resource, token, body, append(header, "X-Forwarded-Method", "GET")...), 403, "your roles")
 			body, header = current("read", "secret", "")
