@@ -138,7 +138,12 @@ func (c *call) saveUser(tx *store.Tx, old *user, attributes object) (*user, erro
 	if err != nil {
 		return nil, err
 	}
-	if err := c.report(tx, u, u.active(), append(signals, regrouped...)); err != nil {
+	emails := u.emails()
+	// Entra renames a user in the request that deactivates them.
+	if !u.active() && old.subject() == u.subject() {
+		emails = append(emails, old.emails()...)
+	}
+	if err := c.report(tx, u, emails, u.active(), append(signals, regrouped...)); err != nil {
 		return nil, err
 	}
 	u.Meta.touch()
@@ -154,7 +159,7 @@ func (c *call) provision(tx *store.Tx, u *user, a *directory.Account) ([]directo
 }
 
 // report blocks the user's person or lifts that block, after any other signals.
-func (c *call) report(tx *store.Tx, u *user, active bool, signals []directory.Signal) error {
+func (c *call) report(tx *store.Tx, u *user, emails []string, active bool, signals []directory.Signal) error {
 	s := directory.Signal{Action: directory.Leave, Who: directory.Who{Provider: c.provider.Name}, Restated: true}
 	if u.subject() != "" {
 		s.Who = directory.AtProvider(c.provider.Name, u.subject())
@@ -165,7 +170,7 @@ func (c *call) report(tx *store.Tx, u *user, active bool, signals []directory.Si
 	}
 	// Until a sign-in has borne externalId out, the person may be known under another id.
 	if len(known) == 0 || known[0].Confirmed.IsZero() {
-		s.Who.Emails = u.emails()
+		s.Who.Emails = emails
 	}
 	if active {
 		s.Action = directory.Return

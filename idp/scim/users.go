@@ -166,7 +166,7 @@ func (c *call) deleteUser() error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(c.report(tx, u, false, signals), c.reindex(tx, u, &user{}))
+		return errors.Join(c.report(tx, u, u.emails(), false, signals), c.reindex(tx, u, &user{}))
 	})
 }
 

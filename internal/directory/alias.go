@@ -12,7 +12,8 @@ import (
 )
 
 // SetAliases says whom each [HRID] stands for. Those that have been reported as
-// leavers are blocked at once; if there are none, the receipt is nil.
+// leavers are blocked at once, in place of anyone whom a wrong alias named. If
+// that changes nothing, the receipt is nil.
 func (d *Directory) SetAliases(tx *store.Tx, cause receipt.Cause, aliases map[string]Who) (*adminv1.Receipt, error) {
 	byLabel := map[string]Who{}
 	for id, who := range aliases {
@@ -31,10 +32,8 @@ func (d *Directory) SetAliases(tx *store.Tx, cause receipt.Cause, aliases map[st
 	}
 	o := d.begin(tx, cause)
 	for _, l := range reports {
-		if l.State == receipt.Unmatched {
-			if err := errors.Join(l.unfile(tx), o.enforce(l)); err != nil {
-				return nil, err
-			}
+		if err := o.redirect(l); err != nil {
+			return nil, err
 		}
 	}
 	e := cause.Audit()
@@ -43,4 +42,21 @@ func (d *Directory) SetAliases(tx *store.Tx, cause receipt.Cause, aliases map[st
 		return nil, err
 	}
 	return o.finish()
+}
+
+// redirect applies a report to whom its HR id now stands for.
+func (o *operation) redirect(l *Leaver) error {
+	who, err := resolve(o.tx, l.Sent)
+	if err != nil || slices.Equal(who.labels(), l.Who.labels()) {
+		return err
+	}
+	if l.State == receipt.Blocked {
+		err = o.withdraw(l)
+	} else {
+		err = l.unfile(o.tx)
+	}
+	if l.Who, l.People, l.Found, l.Meant = who, nil, nil, nil; l.State == receipt.Scheduled {
+		return errors.Join(err, o.fileScheduled(l))
+	}
+	return errors.Join(err, o.enforce(l))
 }

@@ -169,14 +169,19 @@ func resolve(tx *store.Tx, who Who) (Who, error) {
 		who.Person, who.EmployeeNumber = cmp.Or(who.Person, l.Alias.Person), cmp.Or(who.EmployeeNumber, l.Alias.EmployeeNumber)
 		who.Emails = sortedSet(slices.Concat(who.Emails, l.Alias.Emails))
 	}
-	// Someone known only through SCIM may sign in under another id than SCIM gave.
-	numbered, err := matching(tx, Who{EmployeeNumber: who.EmployeeNumber})
-	for _, p := range numbered {
-		if p.Confirmed.IsZero() && p.Account != nil {
-			who.Emails = sortedSet(slices.Concat(who.Emails, p.Account.Emails))
-		}
+	named, err := matching(tx, Who{Person: who.Person, EmployeeNumber: who.EmployeeNumber})
+	for _, p := range named {
+		who.widenFor(p)
 	}
 	return who, err
+}
+
+// widenFor adds the emails of someone who is known only through SCIM, since
+// they may sign in under another id than SCIM gave.
+func (w *Who) widenFor(p *Person) {
+	if p.Confirmed.IsZero() && p.Account != nil {
+		w.Emails = sortedSet(slices.Concat(w.Emails, p.Account.Emails))
+	}
 }
 
 func sortedSet(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }

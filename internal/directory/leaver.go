@@ -18,12 +18,15 @@ type Leaver struct {
 	ID        string        `json:"id"`
 	State     string        `json:"state"` // receipt.Scheduled, receipt.Unmatched or receipt.Blocked
 	Who       Who           `json:"who"`
+	Sent      Who           `json:"sent"` // Who, before aliases were applied
 	Cause     receipt.Cause `json:"cause"`
 	Receipt   string        `json:"receipt"`
 	Reported  time.Time     `json:"reported"` // by the source's clock
 	Effective time.Time     `json:"effective"`
 
 	People []string `json:"people,omitempty"` // whom it blocks
+	// Meant are those whom it fitted when it was scheduled, since an address can change before the day.
+	Meant []string `json:"meant,omitempty"`
 	// Found are the providers at which it fitted someone who had signed in. A
 	// newcomer there with the same email is taken for the address's next holder.
 	Found []string `json:"found,omitempty"`
@@ -121,8 +124,8 @@ func (o *operation) record(action string, l *Leaver) error {
 	return o.Audit.Record(o.tx, e)
 }
 
-func (o *operation) leave(s Signal) error {
-	l := &Leaver{Who: s.Who, Cause: o.cause, Receipt: o.receipt.Id, Reported: s.At, Effective: s.Effective}
+func (o *operation) leave(s Signal, sent Who) error {
+	l := &Leaver{Who: s.Who, Sent: sent, Cause: o.cause, Receipt: o.receipt.Id, Reported: s.At, Effective: s.Effective}
 	if l.Reported.IsZero() {
 		l.Reported = o.cause.Received
 	}
@@ -160,12 +163,17 @@ func (o *operation) enforce(l *Leaver) (err error) {
 	if l.Who, err = resolve(o.tx, l.Who); err != nil {
 		return err
 	}
-	err = o.each(l.Who, func(p *Person) error {
-		if !p.Confirmed.IsZero() {
+	block := func(p *Person) error {
+		// If this source had blocked them before, the report may be about the address's next holder.
+		if !p.Confirmed.IsZero() && !slices.Contains(p.BlockedBy(), l.Cause.Source) {
 			l.Found = sortedSet(append(l.Found, p.IdP))
 		}
 		return o.block(p, l)
-	})
+	}
+	err = o.each(l.Who, block)
+	for _, id := range l.Meant {
+		err = errors.Join(err, o.each(Who{Person: id}, block))
+	}
 	if len(l.People) == 0 {
 		l.State, err = receipt.Unmatched, errors.Join(err, o.record(receipt.Unmatched, l))
 	}
@@ -194,7 +202,12 @@ func (d *Directory) turnUp(tx *store.Tx, p *Person, label string, leaverIDs []st
 			continue
 		}
 		o := d.begin(tx, l.Cause)
-		if err := errors.Join(l.unfile(tx), o.block(p, l), l.file(tx)); err != nil {
+		err := errors.Join(l.unfile(tx), o.block(p, l))
+		if !strings.HasPrefix(label, emailLabel) && p.Confirmed.IsZero() {
+			l.Who.widenFor(p)
+			err = errors.Join(err, o.each(l.Who, func(twin *Person) error { return o.block(twin, l) }))
+		}
+		if err := errors.Join(err, l.file(tx)); err != nil {
 			return err
 		}
 		if _, err := o.finish(); err != nil {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/emas/emas/internal/receipt"
@@ -15,11 +16,20 @@ import (
 func (o *operation) comeBack(s Signal) error {
 	reports, err := o.reportsOf(s.Who)
 	for _, l := range reports {
-		if !s.At.IsZero() && s.At.Before(l.Reported) {
+		passedOn, readErr := o.passedOn(l, s.Who)
+		switch err = errors.Join(err, readErr); {
+		case passedOn:
+		case !s.At.IsZero() && s.At.Before(l.Reported):
 			err = errors.Join(err, o.record(receipt.Late, &Leaver{Who: s.Who, Effective: s.At}))
-		} else {
+		default:
 			err = errors.Join(err, o.withdraw(l))
 		}
+	}
+	// A provider's word on one of its accounts outranks its earlier report that only shared an email.
+	if s.Who.Provider != "" && s.At.IsZero() {
+		err = errors.Join(err, o.each(Who{Person: s.Who.Person}, func(p *Person) error {
+			return o.release(p, func(b Block) bool { return b.Source == o.cause.Source })
+		}))
 	}
 	if s.At.IsZero() {
 		return err
@@ -36,6 +46,17 @@ func (o *operation) comeBack(s Signal) error {
 		}))
 	}
 	return err
+}
+
+// passedOn reports whether who shares only an email with a report, and that
+// address now has another holder, whom who may mean.
+func (o *operation) passedOn(l *Leaver, who Who) (bool, error) {
+	shared := slices.DeleteFunc(who.labels(), func(id string) bool { return !slices.Contains(l.Who.labels(), id) })
+	if l.State != receipt.Blocked || slices.ContainsFunc(shared, func(id string) bool { return !strings.HasPrefix(id, emailLabel) }) {
+		return false, nil
+	}
+	holders, _, err := filedUnder(o.tx, shared)
+	return slices.ContainsFunc(holders, func(p *Person) bool { return l.Who.admits(p) && !slices.Contains(l.People, p.ID) }), err
 }
 
 // withdraw forgets a report, and lifts the blocks that came of it.
@@ -71,27 +92,37 @@ func (d *Directory) Reinstate(tx *store.Tx, cause receipt.Cause, id string) (*ad
 	o := d.begin(tx, cause)
 	if len(p.Blocks) == 0 {
 		o.note(receipt.Unchanged, p, nil)
-		return o.finish()
 	}
-	for _, b := range p.Blocks {
-		l, err := leavers.Get(tx, b.Leaver)
-		if err != nil {
-			return nil, fmt.Errorf("read the leaver %s: %w", b.Leaver, err)
-		}
-		if l.People = without(l.People, id); len(l.People) == 0 {
-			err = l.unfile(tx)
-		} else {
-			err = leavers.Put(tx, l.ID, l, time.Time{})
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	p.Blocks = nil
-	if err := o.lifted(p); err != nil {
+	if err := o.release(p, func(Block) bool { return true }); err != nil {
 		return nil, err
 	}
 	return o.finish()
+}
+
+// release lifts some of one person's blocks, and leaves the reports standing for anyone else.
+func (o *operation) release(p *Person, chosen func(Block) bool) error {
+	if !slices.ContainsFunc(p.Blocks, chosen) {
+		return nil
+	}
+	for _, b := range p.Blocks {
+		if !chosen(b) {
+			continue
+		}
+		l, err := leavers.Get(o.tx, b.Leaver)
+		if err != nil {
+			return fmt.Errorf("read the leaver %s: %w", b.Leaver, err)
+		}
+		if l.People = without(l.People, p.ID); len(l.People) == 0 {
+			err = l.unfile(o.tx)
+		} else {
+			err = leavers.Put(o.tx, l.ID, l, time.Time{})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	p.Blocks = slices.DeleteFunc(p.Blocks, chosen)
+	return o.lifted(p)
 }
 
 // Cancel takes back one report. The receipt is nil if there is none with that id.

@@ -33,7 +33,16 @@ func (o *operation) schedule(l *Leaver, earlier []*Leaver) error {
 		}
 	}
 	l.ID, l.State = audit.NewRef(), receipt.Scheduled
-	return errors.Join(l.file(o.tx), o.record(receipt.Scheduled, l))
+	return errors.Join(o.fileScheduled(l), o.record(receipt.Scheduled, l))
+}
+
+func (o *operation) fileScheduled(l *Leaver) error {
+	l.Meant = nil
+	err := o.each(l.Who, func(p *Person) error {
+		l.Meant = append(l.Meant, p.ID)
+		return nil
+	})
+	return errors.Join(err, l.file(o.tx))
 }
 
 // EnforceDue blocks the scheduled leavers whose time has come. Every replica

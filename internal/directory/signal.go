@@ -178,12 +178,13 @@ func (o *operation) apply(s Signal) (err error) {
 	if s.At.After(o.cause.Received.Add(mostSkew)) {
 		s.At = o.cause.Received
 	}
-	if s.Who, err = resolve(o.tx, s.Who); err != nil {
+	sent := s.Who
+	if s.Who, err = resolve(o.tx, sent); err != nil {
 		return err
 	}
 	switch s.Action {
 	case Leave:
-		return o.leave(s)
+		return o.leave(s, sent)
 	case Return:
 		return o.comeBack(s)
 	case SignOut:

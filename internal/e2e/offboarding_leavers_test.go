@@ -138,6 +138,78 @@ var leaverStories = map[string]func(company, idptest.User){
 		c.terminate(fmt.Sprintf(`{"employee_number":%q}`, mismapped.EmployeeNumber))
 		c.dead(tokens)
 	},
+	"an admin's block reaches someone whom SCIM knows by another id": func(c company, u idptest.User) {
+		mismapped := u
+		mismapped.Subject, mismapped.EmployeeNumber = "nickname-"+u.Subject, "9"+u.EmployeeNumber
+		tokens := c.signIn(u)
+		c.provision(mismapped)
+		_, err := c.Admin.OffboardPerson(c.t.Context(), &adminv1.OffboardPersonRequest{User: mismapped.EmployeeNumber})
+		c.Must(err)
+		c.dead(tokens)
+		c.turnedAway(u)
+	},
+	"so does an alias": func(c company, u idptest.User) {
+		mismapped := u
+		mismapped.Subject = "nickname-" + u.Subject
+		c.provision(mismapped)
+		c.alias("hr", "77", u.Email)
+		tokens := c.signIn(u)
+		c.terminate(`{"hr_id":"77"}`)
+		c.dead(tokens)
+	},
+	"SCIM renames a leaver, and then mends their externalId": func(c company, u idptest.User) {
+		mismapped := u
+		mismapped.Subject = "nickname-" + u.Subject
+		tokens, path := c.signIn(u), "/Users/"+c.provision(mismapped)
+		c.patch(path, `{"op":"Replace","path":"userName","value":"abc123`+u.Email+`"},{"op":"Replace","path":"active","value":"False"}`)
+		c.dead(tokens)
+		c.patch(path, `{"op":"Replace","path":"externalId","value":"`+u.Subject+`"},{"op":"Replace","path":"active","value":"True"}`)
+		c.signIn(u)
+	},
+	"an address changes before the last day": func(c company, u idptest.User) {
+		c.signIn(u)
+		c.terminate(leavingAt(u, time.Now().Add(time.Second).Format(time.RFC3339Nano)))
+		u.Email = "new" + u.Email
+		c.IdP.PutUser(u)
+		need.Eventually(c.t, "the exit takes effect", func() bool { return c.Flow(u).Open().Status == http.StatusForbidden })
+	},
+	"an address's next holder leaves before signing in": func(c company, u idptest.User) {
+		c.signIn(u)
+		c.terminate(byEmail(u))
+		heir := c.hire()
+		heir.Email = u.Email
+		c.IdP.PutUser(heir)
+		c.terminate(byEmail(heir))
+		c.turnedAway(heir)
+	},
+	"good news of an address's next holder frees nobody else": func(c company, u idptest.User) {
+		c.signIn(u)
+		c.terminate(fmt.Sprintf(`{"email":%q,"employee_number":%q}`, u.Email, u.EmployeeNumber))
+		heir := c.hire()
+		heir.Email = u.Email
+		c.IdP.PutUser(heir)
+		c.signIn(heir)
+		c.terminate(leavingAt(heir, "2150-01-01"))
+		c.equal("the effect", c.effects(c.hr(hrBody("termination_cancelled", time.Now(), byEmail(heir)))), "cancelled")
+		c.turnedAway(u)
+	},
+	"an exit is sent again after it was cancelled": func(c company, u idptest.User) {
+		for _, event := range []string{"terminated", "termination_cancelled", "terminated"} {
+			body := fmt.Sprintf(`{"type":"employee.%s","data":%s}`, event, leavingAt(u, "2150-01-31"))
+			c.OK(c.send(http.MethodPost, "/webhooks/bearer", body, "Authorization", "Bearer "+signalSecret))
+		}
+		c.equal("the source", c.leaver("scheduled", u.Email).GetSource(), "webhook:bearer")
+	},
+	"mending an alias moves the block": func(c company, u idptest.User) {
+		innocent := c.hire()
+		tokens := c.signIn(u)
+		c.signIn(innocent)
+		c.alias("hr", "88", innocent.Email)
+		c.terminate(`{"hr_id":"88"}`)
+		c.alias("hr", "88", u.Email)
+		c.dead(tokens)
+		c.signIn(innocent)
+	},
 	"a batch is undone, and earlier reports stand": func(c company, u idptest.User) {
 		gone, going, unknown := c.hire(), c.hire(), c.hire()
 		tokens := c.signIn(u)

@@ -103,9 +103,9 @@ var hrVendors = map[string]func(u idptest.User, now time.Time) (string, []string
 			now.UTC().Format("2006-01-02T15:04:05"), u.Subject)
 		return body, []string{"Bob-Signature", base64.StdEncoding.EncodeToString(signalMAC(sha512.New, body))}
 	},
-	"merge": func(u idptest.User, _ time.Time) (string, []string) {
+	"merge": func(u idptest.User, now time.Time) (string, []string) {
 		body := fmt.Sprintf(`{"hook":{"event":"Employee.changed"},"linked_account":{"id":"la-1"},
-			"data":{"work_email":%q,"employment_status":"INACTIVE","termination_date":"2020-01-31T00:00:00Z"}}`, u.Email)
+			"data":{"work_email":%q,"employment_status":"INACTIVE","termination_date":"2020-01-31T00:00:00Z","modified_at":%q}}`, u.Email, now.Format(time.RFC3339))
 		return body, []string{"X-Merge-Webhook-Signature", base64.URLEncoding.EncodeToString(signalMAC(sha256.New, body))}
 	},
 	"personio": func(u idptest.User, now time.Time) (string, []string) {

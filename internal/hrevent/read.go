@@ -104,8 +104,8 @@ func (s *Sender) deliveryID(header http.Header, body []byte, events []Event) str
 		return id
 	}
 	digest := sha256.New()
-	// With no time in it, the same body may be sent again when a rehire leaves.
-	if !slices.ContainsFunc(events, func(e Event) bool { return !e.At.IsZero() || !e.Effective.IsZero() }) {
+	// With no timestamp in it, the same body may be sent again after a cancellation or a rehire.
+	if !slices.ContainsFunc(events, func(e Event) bool { return !e.At.IsZero() }) {
 		if s.signature.TimestampHeader == "" {
 			return ""
 		}

@@ -65,6 +65,7 @@ webhooks:
     signature: {header: X-Merge-Webhook-Signature, encoding: base64url}
     payload:
       event: hook.event
+      time: data.modified_at
       hr_id: data.remote_id
       email: data.work_email
       employee_number: data.employee_number

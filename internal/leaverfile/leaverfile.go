@@ -125,7 +125,9 @@ func (s *sheet) read() (*Table, error) {
 			table.Unsure = append(table.Unsure, heading)
 		}
 	}
-	_, table.HasDate = at[date]
+	// A bare "Date" beside another date column may be the day of the report.
+	i, dated := at[date]
+	table.HasDate = dated && (len(table.Unsure) == 0 || letters(s.headings[i]) != "date")
 	var problems problem.List
 	for {
 		cells, err := s.Read()
