@@ -17,6 +17,7 @@ import (
 	"github.com/emas/emas/internal/dpop"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/limit"
+	"github.com/emas/emas/internal/look"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/token"
@@ -89,5 +90,5 @@ func (s *Server) Register(mux *http.ServeMux) {
 	mux.Handle("GET "+consentPath, s.page(s.resume))
 	mux.Handle("POST "+consentPath, s.page(s.answer))
 	mux.Handle("GET /{$}", s.page(s.home))
-	mux.HandleFunc("GET "+stylePath, serveStyle)
+	mux.Handle("GET "+stylePath, look.Stylesheet(style))
 }

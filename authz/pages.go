@@ -21,17 +21,15 @@ import (
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
-//go:embed pages
+//go:embed pages/*.html
 var pageFiles embed.FS
 
 var pages = template.Must(template.ParseFS(pageFiles, "pages/*.html"))
 
 const stylePath = "/emas.css"
 
-func serveStyle(w http.ResponseWriter, r *http.Request) {
-	w.Header().Set("Cache-Control", "public, max-age=3600")
-	http.ServeFileFS(w, r, pageFiles, "pages/emas.css")
-}
+//go:embed pages/emas.css
+var style string
 
 // A visit is a call from a person's browser.
 type visit struct {
