@@ -60,6 +60,7 @@ func (a *API) Register(mux *http.ServeMux) {
 	)
 	mount := func(path string, handler http.Handler) { mux.Handle(path, a.authorize(handler)) }
 	mount(adminv1connect.NewAdminServiceHandler(a, options))
+	mount(adminv1connect.NewGrantServiceHandler(a, options))
 	mount(adminv1connect.NewPolicyServiceHandler(a, options))
 	mount(adminv1connect.NewPeopleServiceHandler(a, options))
 	mount(adminv1connect.NewClientServiceHandler(a, options))
@@ -93,15 +94,20 @@ func (a *API) explainErrors(next connect.UnaryFunc) connect.UnaryFunc {
 }
 
 func problemsError(problems problem.List) error {
-	list := &adminv1.Problems{}
-	for _, p := range problems[:min(len(problems), 1000)] {
-		list.Problems = append(list.Problems, &adminv1.Problem{Path: p.Path, Message: p.Message})
-	}
+	list := &adminv1.Problems{Problems: problemProtos(problems)}
 	err := connect.NewError(connect.CodeInvalidArgument, problems)
 	if detail, detailErr := connect.NewErrorDetail(list); detailErr == nil {
 		err.AddDetail(detail)
 	}
 	return err
+}
+
+func problemProtos(problems problem.List) []*adminv1.Problem {
+	var list []*adminv1.Problem
+	for _, p := range problems[:min(len(problems), 1000)] {
+		list = append(list, &adminv1.Problem{Path: p.Path, Message: p.Message})
+	}
+	return list
 }
 
 func fail(code connect.Code, message string) error {

@@ -27,12 +27,14 @@ func clientProto(state *registry.State, c *policy.Client, approval *registry.App
 }
 
 // ListClients implements the RPC.
-func (a *API) ListClients(ctx context.Context, _ *adminv1.ListClientsRequest) (*adminv1.ListClientsResponse, error) {
-	state, response := callFrom(ctx).state, &adminv1.ListClientsResponse{}
-	for _, c := range state.Policy.Clients {
+func (a *API) ListClients(ctx context.Context, r *adminv1.ListClientsRequest) (*adminv1.ListClientsResponse, error) {
+	state := callFrom(ctx).state
+	page, next, err := pageOf(state.Policy.Clients, func(c *policy.Client) string { return c.Name + " " + c.ID }, r)
+	response := &adminv1.ListClientsResponse{NextPageToken: next}
+	for _, c := range page {
 		response.Clients = append(response.Clients, clientProto(state, c, state.Approval(c.ID)))
 	}
-	return response, nil
+	return response, err
 }
 
 // ReviewClientDocument implements the RPC.

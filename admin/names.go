@@ -28,6 +28,14 @@ func (c call) server(name string) (*policy.Server, error) {
 	return nil, notInPolicy("server", name, c.state.Policy.Doc.Servers)
 }
 
+// serverOrAdmin is server, where the admin API may be named too.
+func (c call) serverOrAdmin(name string) (*policy.Server, error) {
+	if server := c.state.Policy.ServerOrAdmin(name); server != nil {
+		return server, nil
+	}
+	return c.server(name)
+}
+
 func (c call) role(name string) (*policyv1.Role, error) {
 	if role := c.state.Policy.Role(name); role != nil {
 		return role, nil

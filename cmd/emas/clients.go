@@ -37,7 +37,8 @@ func (c *cli) clientsCommand() *cobra.Command {
 }
 
 func (c *cli) listClients(ctx context.Context, api *adminclient.Client, _ []string) error {
-	all, err := api.ListClients(ctx, &adminv1.ListClientsRequest{})
+	request := &adminv1.ListClientsRequest{PageSize: 1000}
+	all, err := allPages(ctx, api.ListClients, request, &request.PageToken)
 	if err != nil {
 		return err
 	}

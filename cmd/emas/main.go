@@ -15,7 +15,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/emas/emas/internal/adminclient"
-	"github.com/emas/emas/internal/config"
 )
 
 // A cli is the flags that every command takes.
@@ -31,7 +30,9 @@ var commands []func(*cli) *cobra.Command
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	if err := rootCommand().ExecuteContext(ctx); err != nil {
+	if err := rootCommand().ExecuteContext(ctx); errors.Is(err, errChanges) {
+		os.Exit(2)
+	} else if err != nil {
 		for line := range strings.SplitSeq(explain(err), "\n") {
 			fmt.Fprintln(os.Stderr, printable(line))
 		}
@@ -58,11 +59,15 @@ func rootCommand() *cobra.Command {
 	for _, command := range commands {
 		root.AddCommand(command(c))
 	}
+	addCompletion(root)
 	return root
 }
 
 // explain words an error for a terminal.
 func explain(err error) string {
+	if credential, ok := errors.AsType[adminclient.CredentialError](err); ok {
+		return "emas: " + credential.Error()
+	}
 	rpc, ok := errors.AsType[*connect.Error](err)
 	if !ok {
 		return "emas: " + err.Error()
@@ -104,11 +109,7 @@ type adminAction func(ctx context.Context, api *adminclient.Client, args []strin
 
 func (c *cli) admin(action adminAction) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		cfg, err := config.Peek(c.configFile)
-		if err != nil {
-			return err
-		}
-		api, err := adminclient.Local(cfg)
+		api, err := c.connect(cmd)
 		if err != nil {
 			return err
 		}

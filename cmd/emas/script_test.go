@@ -129,14 +129,14 @@ func (s *script) listening(args []string) error {
 }
 
 // spawn starts emas with its output in spawned.out and spawned.err. Unlike that
-// of "exec &", it can be read while the command runs. It gets none of the script's variables.
+// of "exec &", it can be read while the command runs. Of the script's variables it gets only HOME.
 func (s *script) spawn(args []string) error {
 	stdout, outErr := os.Create(s.MkAbs("spawned.out"))
 	stderr, errErr := os.Create(s.MkAbs("spawned.err"))
 	s.Check(errors.Join(outErr, errErr))
 	s.spawned = exec.Command(filepath.Join(s.Getenv("PATH"), "emas"), strings.Fields(args[0])...)
 	s.spawned.Dir, s.spawned.Stdout, s.spawned.Stderr = s.MkAbs("."), stdout, stderr
-	s.spawned.Env = []string{"TMPDIR=" + s.Getenv("TMPDIR")}
+	s.spawned.Env = []string{"TMPDIR=" + s.Getenv("TMPDIR"), "HOME=" + s.Getenv("HOME")}
 	need.Start(s.t, s.spawned)
 	return errors.Join(stdout.Close(), stderr.Close())
 }

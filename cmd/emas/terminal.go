@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"text/tabwriter"
 	"time"
 	"unicode"
@@ -51,6 +52,40 @@ func table(rows [][]string) {
 		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
 	}
 	_ = w.Flush()
+}
+
+// tableOr prints a table, or the note if it has only its heading.
+func tableOr(rows [][]string, empty string) {
+	if len(rows) == 1 {
+		note(empty)
+		return
+	}
+	table(rows)
+}
+
+// progress shows on a terminal how long work has taken, once it is slow. Call done before printing.
+func progress(doing string) (done func()) {
+	if !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func() {}
+	}
+	const clearLine = "\r\x1b[K"
+	began, stop := time.Now(), make(chan struct{})
+	var shown sync.WaitGroup
+	shown.Go(func() {
+		for {
+			select {
+			case <-stop:
+				fmt.Fprint(os.Stderr, clearLine)
+				return
+			case <-time.After(time.Second):
+				fmt.Fprintf(os.Stderr, "%s%s... %v", clearLine, doing, time.Since(began).Round(time.Second))
+			}
+		}
+	})
+	return func() {
+		close(stop)
+		shown.Wait()
+	}
 }
 
 // facts prints labels and values, leaving out the labels that have no value.

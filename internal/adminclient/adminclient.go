@@ -24,6 +24,7 @@ import (
 // A Client has every RPC as a method.
 type Client struct {
 	adminv1connect.AdminServiceClient
+	adminv1connect.GrantServiceClient
 	adminv1connect.PolicyServiceClient
 	adminv1connect.PeopleServiceClient
 	adminv1connect.ClientServiceClient
@@ -38,12 +39,14 @@ type Client struct {
 
 // New returns a client of the API at baseURL.
 func New(baseURL, token string, transport http.RoundTripper) *Client {
-	h := &http.Client{
-		Transport:     bearer{token, transport},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	return newClient(baseURL, transport, fixed(token))
+}
+
+func newClient(baseURL string, transport http.RoundTripper, token tokenSource) *Client {
+	h := &http.Client{Transport: bearer{token, transport}, CheckRedirect: noRedirects}
 	return &Client{
 		adminv1connect.NewAdminServiceClient(h, baseURL),
+		adminv1connect.NewGrantServiceClient(h, baseURL),
 		adminv1connect.NewPolicyServiceClient(h, baseURL),
 		adminv1connect.NewPeopleServiceClient(h, baseURL),
 		adminv1connect.NewClientServiceClient(h, baseURL),
@@ -57,16 +60,7 @@ func New(baseURL, token string, transport http.RoundTripper) *Client {
 	}
 }
 
-type bearer struct {
-	token string
-	next  http.RoundTripper
-}
-
-func (b bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+b.token)
-	return b.next.RoundTrip(r)
-}
+func noRedirects(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // Local returns a client of the server that runs on this machine with cfg,
 // using the break-glass token.
@@ -74,9 +68,9 @@ func Local(cfg *configv1.Config) (*Client, error) {
 	file := config.AdminTokenFile(cfg)
 	token, err := os.ReadFile(file)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("there is no %s; `emas serve` writes it when it first starts", file)
+		return nil, fmt.Errorf("there is no %s; `emas serve` writes it when it first starts, and from another machine use `emas login`", file)
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; run this as the user that emas runs as", err)
+		return nil, fmt.Errorf("%w; run this as the user that emas runs as, or use `emas login`", err)
 	}
 	host, port, err := net.SplitHostPort(cfg.AdminListen)
 	if err != nil {
@@ -106,12 +100,16 @@ func Problems(err error) error {
 	for _, detail := range rpc.Details() {
 		value, _ := detail.Value() // a detail that cannot be read is not ours
 		if sent, ok := value.(*adminv1.Problems); ok {
-			var problems problem.List
-			for _, p := range sent.Problems {
-				problems.Add(p.Path, p.Message)
-			}
-			return problems
+			return ProblemList(sent.Problems)
 		}
 	}
 	return err
+}
+
+// ProblemList returns the problems that the API sent.
+func ProblemList(sent []*adminv1.Problem) (problems problem.List) {
+	for _, p := range sent {
+		problems.Add(p.Path, p.Message)
+	}
+	return problems
 }

@@ -33,17 +33,27 @@ func (d *Directory) People(tx *store.Tx, provider string, subjects []string) ([]
 // cursor of the next page, which is empty after the last.
 func (d *Directory) List(ctx context.Context, prefix, cursor string, size int) (page []*Person, next string, err error) {
 	tx := d.Store.View(ctx)
-	members, err := byEmail.Page(tx, strings.ToLower(prefix), cursor, size)
+	ids, next, err := idsByEmail(tx, prefix, cursor, size)
 	if err != nil {
 		return nil, "", err
 	}
+	page, err = people.GetAll(tx, ids)
+	return page, next, err
+}
+
+func idsByEmail(tx *store.Tx, prefix, cursor string, size int) (ids []string, next string, err error) {
+	members, err := byEmail.Page(tx, strings.ToLower(prefix), cursor, size)
 	if len(members) == size {
 		next = members[size-1]
 	}
-	ids := make([]string, len(members))
+	ids = make([]string, len(members))
 	for i, m := range members {
 		_, ids[i], _ = strings.Cut(m, separator)
 	}
-	page, err = people.GetAll(tx, ids)
-	return page, next, err
+	return ids, next, err
+}
+
+// PeopleByID returns those of the people who are known, in one round trip.
+func (d *Directory) PeopleByID(ctx context.Context, ids []string) ([]*Person, error) {
+	return people.GetAll(d.Store.View(ctx), ids)
 }

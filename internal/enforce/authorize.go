@@ -13,41 +13,17 @@ import (
 )
 
 // A target is one tool, prompt or resource that a call uses.
-type target struct {
-	policy.Operation
-	uri mcpwire.URI // of a resource
-}
+type target struct{ policy.Target }
 
 func newTarget(kind policy.Kind, name string) (target, *mcpwire.Error) {
-	t := target{Operation: policy.Operation{Kind: kind, Name: name}}
-	var fault *mcpwire.Error
-	if name == "" {
-		fault = &mcpwire.Error{Code: mcpwire.CodeInvalidParams, Message: "the request must name one " + string(kind)}
-	} else if kind == policy.Resource {
-		t.uri, fault = mcpwire.ParseURI(name)
-		t.Name = t.uri.Normal
-	}
-	return t, fault
+	t, fault := policy.ParseTarget(kind, name)
+	return target{t}, fault
 }
 
 // label leaves out a URI's user and query, which are as private as a tool's arguments.
-func (t target) label() string { return cmp.Or(t.uri.Loose, t.Name) }
+func (t target) label() string { return cmp.Or(t.URI.Loose, t.Name) }
 
 func (t target) String() string { return fmt.Sprintf("the %s %.200q", t.Kind, t.label()) }
-
-// needs returns the scopes that the target needs, or none if policy does not cover it.
-func (t target) needs(s *policy.Server) []string {
-	needed := s.Needs(t.Operation)
-	if t.Kind != policy.Resource || len(needed) == 0 {
-		return needed
-	}
-	// The server gets the URI as it was sent, so each reading of it counts.
-	literal := s.Needs(policy.Operation{Kind: t.Kind, Name: t.uri.Literal})
-	if len(literal) == 0 {
-		return nil
-	}
-	return slices.Concat(needed, literal, s.Needs(policy.Operation{Kind: t.Kind, Name: t.uri.Loose}))
-}
 
 // An access is what one token may do under one set of rules.
 type access struct {
@@ -76,7 +52,7 @@ func (g *Guard) authorize(c *call) (access, *refusal) {
 	}
 	var needed []string
 	for _, t := range c.targets {
-		scopes := t.needs(r.server)
+		scopes := t.Needs(r.server)
 		if len(scopes) == 0 {
 			return a, forbidden(r, "policy allows nobody to use "+t.String(), "no scope covers it")
 		}

@@ -61,7 +61,7 @@ func (r *reply) filterList(member mcpwire.Member, list jsontext.Value) jsontext.
 			r.guard.tools.forget()
 			return true
 		}
-		needed := t.needs(a.server)
+		needed := t.Needs(a.server)
 		return len(needed) == 0 || !policy.Covers(a.permitted.Scopes, needed)
 	})
 	filtered, _ := json.Marshal(entries) // each entry has been parsed

@@ -156,11 +156,19 @@ func (s *Service) live(tx *store.Tx, state *registry.State, ids []string) ([]*Gr
 	}
 	var live []*Grant
 	for _, g := range all {
-		if _, err := s.Session(tx, state, g); err == nil {
-			live = append(live, g)
-		} else if _, refused := errors.AsType[*refusal.Error](err); !refused {
+		if ok, err := s.isLive(tx, state, g); err != nil {
 			return nil, err
+		} else if ok {
+			live = append(live, g)
 		}
 	}
 	return live, nil
+}
+
+func (s *Service) isLive(tx *store.Tx, state *registry.State, g *Grant) (bool, error) {
+	_, err := s.Session(tx, state, g)
+	if _, refused := errors.AsType[*refusal.Error](err); refused {
+		return false, nil
+	}
+	return err == nil, err
 }

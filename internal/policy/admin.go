@@ -119,7 +119,7 @@ func (p *Policy) HasOwner() bool {
 		return slices.Contains(r.scopes, Owner) && slices.ContainsFunc(r.role.Members, func(m *policyv1.Member) bool {
 			return slices.ContainsFunc(r.access.Clients, func(name string) bool {
 				c := p.ClientNamed(name)
-				return slices.Contains(m.Clients, name) || m.Idp != "" && c != nil && c.servesPeople()
+				return slices.Contains(m.Clients, name) || m.Idp != "" && c != nil && c.ServesPeople()
 			})
 		})
 	})

@@ -78,7 +78,7 @@ func (c *Client) TakesSecret() bool {
 // MayUse reports whether the client may use a grant type.
 func (c *Client) MayUse(grantType string) bool { return slices.Contains(c.GrantTypes, grantType) }
 
-// servesPeople reports whether the client can get a token for a person.
-func (c *Client) servesPeople() bool {
+// ServesPeople reports whether the client can get a token for a person.
+func (c *Client) ServesPeople() bool {
 	return c.MayUse(AuthorizationCode) || c.MayUse(DeviceCode) || c.MayUse(IDJAG)
 }

@@ -27,11 +27,11 @@ func (p *Policy) Explain(who Principal, c *Client, s *Server, op Operation) (all
 	if op == (Operation{}) {
 		return true, gives
 	}
-	needed := s.Needs(op)
-	if len(needed) == 0 {
-		return false, fmt.Sprintf("no scope of %s covers the %s %q", s.Name, op.Kind, op.Name)
+	reach := p.Reach(s, op, c)
+	if reach.Closed != "" {
+		return false, reach.Closed
 	}
-	return Covers(permission.Scopes, needed), fmt.Sprintf("the %s %q needs %s, and %s", op.Kind, op.Name, list(needed), gives)
+	return reach.suffice(permission.Scopes), fmt.Sprintf("the %s %q needs %s, and %s", op.Kind, op.Name, list(reach.Needed), gives)
 }
 
 // WhyNoRole gives the likely mistake when a person holds no role.
@@ -96,9 +96,8 @@ func (c *checker) test(path string, t *policyv1.Test, run bool) {
 	default:
 		who = Principal{Machine: t.Client}
 	}
-	ops := slices.DeleteFunc([]Operation{{Tool, t.Tool}, {Resource, t.Resource}, {Prompt, t.Prompt}},
-		func(op Operation) bool { return op.Name == "" })
-	if len(ops) > 1 {
+	op, ok := OneOperation(t.Tool, t.Resource, t.Prompt)
+	if !ok {
 		c.Add(path, "names more than one of tool, resource and prompt; write a test for each")
 	}
 	if t.Expect != "allow" && t.Expect != "deny" {
@@ -106,10 +105,6 @@ func (c *checker) test(path string, t *policyv1.Test, run bool) {
 	}
 	if !run || len(c.List) > before {
 		return
-	}
-	var op Operation
-	if len(ops) == 1 {
-		op = ops[0]
 	}
 	if allowed, why := c.policy.Explain(who, client, server, op); allowed != (t.Expect == "allow") {
 		c.Add(path+".expect", fmt.Sprintf("the test expects %s, but %s", t.Expect, why))

@@ -22,7 +22,7 @@ func (p *Policy) Losses(next *Policy) []revocation.Target {
 	}
 	shrunk := map[string]bool{}
 	for name, role := range p.roles {
-		shrunk[name] = !subset(memberKeys(role), memberKeys(next.roles[name]))
+		shrunk[name] = !subset(MemberNames(role), MemberNames(next.roles[name]))
 	}
 	for _, s := range append(slices.Collect(maps.Values(p.servers)), p.Admin) {
 		now := next.ServerAt(s.Resource)
@@ -92,26 +92,6 @@ func demandsChanged(old, now *Server) bool {
 		gains := !Covers(old.Expand([]string{a.Name}), now.Expand([]string{a.Name}))
 		return b != nil && (gains || a.MaxAge.AsDuration() != b.MaxAge.AsDuration() || !slices.Equal(a.Acr, b.Acr) || !slices.Equal(a.Amr, b.Amr))
 	})
-}
-
-// memberKeys flattens a role's members, so that regrouping them changes nothing.
-func memberKeys(role *policyv1.Role) []string {
-	var keys []string
-	for _, m := range role.GetMembers() {
-		add := func(kind string, names ...string) {
-			for _, name := range names {
-				keys = append(keys, m.Idp+" "+kind+" "+name)
-			}
-		}
-		add("group", m.Groups...)
-		add("app_role", m.AppRoles...)
-		add("user", m.Users...)
-		add("client", m.Clients...)
-		if m.Everyone {
-			add("everyone", "")
-		}
-	}
-	return keys
 }
 
 func subset(some, all []string) bool {

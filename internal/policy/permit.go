@@ -83,13 +83,7 @@ func (s *Server) permit(c *Client, holds func(*policyv1.Role) bool) Permission {
 
 // ClientsFor returns the names of the clients through which who may use the server.
 func (p *Policy) ClientsFor(who Principal, s *Server) []string {
-	var names []string
-	for _, r := range s.rules {
-		if who.holds(r.role) {
-			names = append(names, p.clientsOf(r.access)...)
-		}
-	}
-	return sortedSet(names)
+	return p.clientsOfRoles(s, s.RolesHeld(who))
 }
 
 var oidcScopes = []string{"openid", "profile", "email", "offline_access"}

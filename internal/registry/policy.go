@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/proto"
@@ -15,9 +16,9 @@ import (
 )
 
 // ErrStale means that someone else has applied a policy since the caller read it.
-var ErrStale = errors.New("the policy has changed since it was read")
+var ErrStale = errors.New("the policy has changed since it was read; plan it again")
 
-// Every version is kept. The audit log says who applied each.
+// Every version is kept.
 type storedPolicy struct {
 	Doc []byte `json:"doc"` // a policyv1.Policy
 }
@@ -29,15 +30,29 @@ func (r *Registry) compiled(tx *store.Tx, rec *record) (*policy.Policy, error) {
 	if cached := r.Cached(); cached.Policy != nil && cached.record.PolicyApplied == rec.PolicyApplied {
 		return cached.Policy, nil
 	}
+	if rec.PolicyVersion == 0 {
+		return r.deployment.Compile(&policyv1.Policy{}), nil
+	}
+	doc, err := policyAt(tx, rec.PolicyVersion)
+	if err != nil {
+		return nil, err
+	}
+	return r.deployment.Compile(doc), nil
+}
+
+func policyAt(tx *store.Tx, version uint32) (*policyv1.Policy, error) {
+	stored, err := policies.Get(tx, fmt.Sprint(version))
+	if err != nil {
+		return nil, err
+	}
 	doc := &policyv1.Policy{}
-	if rec.PolicyVersion > 0 {
-		stored, err := policies.Get(tx, fmt.Sprint(rec.PolicyVersion))
-		if err != nil {
-			return nil, err
-		}
-		if err := proto.Unmarshal(stored.Doc, doc); err != nil {
-			return nil, err
-		}
+	return doc, proto.Unmarshal(stored.Doc, doc)
+}
+
+// Vet compiles doc for this deployment. A faulty one gives the error of [policy.Check].
+func (r *Registry) Vet(doc *policyv1.Policy) (*policy.Policy, error) {
+	if err := policy.Check(doc, r.deployment); err != nil {
+		return nil, err
 	}
 	return r.deployment.Compile(doc), nil
 }
@@ -52,16 +67,16 @@ type Applied struct {
 
 // ApplyPolicy checks doc and puts it in force. If base is set, it must be the
 // version in force. A faulty doc gives the error of [policy.Check]. The admin is
-// judged in the commit, by the policy that it replaces.
+// judged in the commit, by the policy that it replaces. The reason in by goes into the history.
 func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, admin policy.Admin, doc *policyv1.Policy, base *uint32) (Applied, error) {
-	if err := policy.Check(doc, r.deployment); err != nil {
+	next, err := r.Vet(doc)
+	if err != nil {
 		return Applied{}, err
 	}
 	encoded, err := proto.Marshal(doc)
 	if err != nil {
 		return Applied{}, err
 	}
-	next := r.deployment.Compile(doc)
 	var applied Applied
 	by.Type = "policy.applied"
 	err = r.update(ctx, by, func(c *change) error {
@@ -83,8 +98,10 @@ func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, admin policy
 		}
 		c.PolicyVersion, c.PolicyApplied, c.cut = c.PolicyVersion+1, c.Revision, old.Losses(next)
 		applied = Applied{c.PolicyVersion, true, len(c.cut) > 0}
-		c.event.Reason = fmt.Sprintf("version %d", c.PolicyVersion)
-		return policies.Put(c.tx, fmt.Sprint(c.PolicyVersion), &storedPolicy{encoded}, time.Time{})
+		id := fmt.Sprint(c.PolicyVersion)
+		c.event.Reason = strings.TrimSuffix("version "+id+": "+by.Reason, ": ")
+		version := &Version{c.PolicyVersion, time.Now(), by.Actor, by.Reason, firstFew(policy.Edits(old.Doc, doc))}
+		return errors.Join(policies.Put(c.tx, id, &storedPolicy{encoded}, time.Time{}), versions.Put(c.tx, id, version, time.Time{}))
 	})
 	return applied, err
 }

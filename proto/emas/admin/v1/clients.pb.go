@@ -105,9 +105,13 @@ func (x *Client) GetPendingChanges() []string {
 	return nil
 }
 
-// ListClientsRequest is empty.
+// ListClientsRequest asks for one page.
 type ListClientsRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -142,11 +146,27 @@ func (*ListClientsRequest) Descriptor() ([]byte, []int) {
 	return file_emas_admin_v1_clients_proto_rawDescGZIP(), []int{1}
 }
 
-// ListClientsResponse is every client.
+func (x *ListClientsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListClientsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListClientsResponse is one page.
 type ListClientsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// In the policy's order.
-	Clients       []*Client `protobuf:"bytes,1,rep,name=clients,proto3" json:"clients,omitempty"`
+	// In order of name.
+	Clients []*Client `protobuf:"bytes,1,rep,name=clients,proto3" json:"clients,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -186,6 +206,13 @@ func (x *ListClientsResponse) GetClients() []*Client {
 		return x.Clients
 	}
 	return nil
+}
+
+func (x *ListClientsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
 }
 
 // CreateClientSecretRequest names a client.
@@ -822,10 +849,14 @@ const file_emas_admin_v1_clients_proto_rawDesc = "" +
 	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12!\n" +
 	"\fauth_methods\x18\x03 \x03(\tR\vauthMethods\x12#\n" +
 	"\rredirect_uris\x18\x04 \x03(\tR\fredirectUris\x12'\n" +
-	"\x0fpending_changes\x18\x05 \x03(\tR\x0ependingChanges\"\x14\n" +
-	"\x12ListClientsRequest\"F\n" +
+	"\x0fpending_changes\x18\x05 \x03(\tR\x0ependingChanges\"P\n" +
+	"\x12ListClientsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"n\n" +
 	"\x13ListClientsResponse\x12/\n" +
-	"\aclients\x18\x01 \x03(\v2\x15.emas.admin.v1.ClientR\aclients\"d\n" +
+	"\aclients\x18\x01 \x03(\v2\x15.emas.admin.v1.ClientR\aclients\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"d\n" +
 	"\x19CreateClientSecretRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\"\xa1\x01\n" +

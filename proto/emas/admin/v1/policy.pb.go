@@ -10,6 +10,7 @@ import (
 	v1 "github.com/emas/emas/proto/emas/policy/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -22,9 +23,11 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// GetPolicyRequest is empty.
+// GetPolicyRequest names a version.
 type GetPolicyRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Default: the one in force.
+	Version       uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -59,7 +62,14 @@ func (*GetPolicyRequest) Descriptor() ([]byte, []int) {
 	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{0}
 }
 
-// GetPolicyResponse is the policy in force.
+func (x *GetPolicyRequest) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+// GetPolicyResponse is that version.
 type GetPolicyResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts from 1. It is 0 until a policy is applied.
@@ -120,7 +130,9 @@ type ApplyPolicyRequest struct {
 	// Replaces the policy in force.
 	Policy *v1.Policy `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
 	// If set, the call fails with aborted unless this is the version in force.
-	BaseVersion   *uint32 `protobuf:"varint,2,opt,name=base_version,json=baseVersion,proto3,oneof" json:"base_version,omitempty"`
+	BaseVersion *uint32 `protobuf:"varint,2,opt,name=base_version,json=baseVersion,proto3,oneof" json:"base_version,omitempty"`
+	// Why, for the history. At most 1000 bytes.
+	Message       string `protobuf:"bytes,3,opt,name=message,proto3" json:"message,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -167,6 +179,13 @@ func (x *ApplyPolicyRequest) GetBaseVersion() uint32 {
 		return *x.BaseVersion
 	}
 	return 0
+}
+
+func (x *ApplyPolicyRequest) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
 }
 
 // ApplyPolicyResponse says what came of it.
@@ -334,18 +353,1243 @@ func (x *Problem) GetMessage() string {
 	return ""
 }
 
+// PlanPolicyRequest is a whole policy.
+type PlanPolicyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// To compare with the one in force.
+	Policy *v1.Policy `protobuf:"bytes,1,opt,name=policy,proto3" json:"policy,omitempty"`
+	// Reads the grants of everyone who loses something, however many they are.
+	Exact         bool `protobuf:"varint,2,opt,name=exact,proto3" json:"exact,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanPolicyRequest) Reset() {
+	*x = PlanPolicyRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanPolicyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanPolicyRequest) ProtoMessage() {}
+
+func (x *PlanPolicyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanPolicyRequest.ProtoReflect.Descriptor instead.
+func (*PlanPolicyRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *PlanPolicyRequest) GetPolicy() *v1.Policy {
+	if x != nil {
+		return x.Policy
+	}
+	return nil
+}
+
+func (x *PlanPolicyRequest) GetExact() bool {
+	if x != nil {
+		return x.Exact
+	}
+	return false
+}
+
+// PlanPolicyResponse is the difference, in the file's terms and in people's.
+type PlanPolicyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version that it was compared with. Pass it to ApplyPolicy.
+	BaseVersion uint32 `protobuf:"varint,1,opt,name=base_version,json=baseVersion,proto3" json:"base_version,omitempty"`
+	// The entries that differ, such as "change role support: members". Empty if nothing does.
+	Edits []string `protobuf:"bytes,2,rep,name=edits,proto3" json:"edits,omitempty"`
+	// Who gains and loses what, by server.
+	Changes []*AccessChange `protobuf:"bytes,3,rep,name=changes,proto3" json:"changes,omitempty"`
+	// How many known people gain something.
+	PeopleGaining uint32 `protobuf:"varint,4,opt,name=people_gaining,json=peopleGaining,proto3" json:"people_gaining,omitempty"`
+	// How many lose something, or must reconnect.
+	PeopleLosing uint32 `protobuf:"varint,5,opt,name=people_losing,json=peopleLosing,proto3" json:"people_losing,omitempty"`
+	// How many live grants would have nothing left at their next refresh.
+	GrantsEnding uint32 `protobuf:"varint,6,opt,name=grants_ending,json=grantsEnding,proto3" json:"grants_ending,omitempty"`
+	// Set if grants_ending is scaled up from 1000 of the people who lose something.
+	GrantsEstimated bool `protobuf:"varint,7,opt,name=grants_estimated,json=grantsEstimated,proto3" json:"grants_estimated,omitempty"`
+	// Set if only an owner may apply it.
+	ChangesAdmins bool `protobuf:"varint,8,opt,name=changes_admins,json=changesAdmins,proto3" json:"changes_admins,omitempty"`
+	// What is allowed, but probably not meant.
+	Warnings      []*Problem `protobuf:"bytes,9,rep,name=warnings,proto3" json:"warnings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PlanPolicyResponse) Reset() {
+	*x = PlanPolicyResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PlanPolicyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PlanPolicyResponse) ProtoMessage() {}
+
+func (x *PlanPolicyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PlanPolicyResponse.ProtoReflect.Descriptor instead.
+func (*PlanPolicyResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *PlanPolicyResponse) GetBaseVersion() uint32 {
+	if x != nil {
+		return x.BaseVersion
+	}
+	return 0
+}
+
+func (x *PlanPolicyResponse) GetEdits() []string {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+func (x *PlanPolicyResponse) GetChanges() []*AccessChange {
+	if x != nil {
+		return x.Changes
+	}
+	return nil
+}
+
+func (x *PlanPolicyResponse) GetPeopleGaining() uint32 {
+	if x != nil {
+		return x.PeopleGaining
+	}
+	return 0
+}
+
+func (x *PlanPolicyResponse) GetPeopleLosing() uint32 {
+	if x != nil {
+		return x.PeopleLosing
+	}
+	return 0
+}
+
+func (x *PlanPolicyResponse) GetGrantsEnding() uint32 {
+	if x != nil {
+		return x.GrantsEnding
+	}
+	return 0
+}
+
+func (x *PlanPolicyResponse) GetGrantsEstimated() bool {
+	if x != nil {
+		return x.GrantsEstimated
+	}
+	return false
+}
+
+func (x *PlanPolicyResponse) GetChangesAdmins() bool {
+	if x != nil {
+		return x.ChangesAdmins
+	}
+	return false
+}
+
+func (x *PlanPolicyResponse) GetWarnings() []*Problem {
+	if x != nil {
+		return x.Warnings
+	}
+	return nil
+}
+
+// AccessChange is one change of access, with all to whom it happens.
+type AccessChange struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The server's name.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The clients through which it happens.
+	Clients []string `protobuf:"bytes,2,rep,name=clients,proto3" json:"clients,omitempty"`
+	// Such as "scope tickets:write" and "tool create_ticket". A pattern stands for all that it matches.
+	Gains []string `protobuf:"bytes,3,rep,name=gains,proto3" json:"gains,omitempty"`
+	// As gains.
+	Loses []string `protobuf:"bytes,4,rep,name=loses,proto3" json:"loses,omitempty"`
+	// Set if access remains but grants do not, as when a resource or client_id changes.
+	Reconnect bool `protobuf:"varint,5,opt,name=reconnect,proto3" json:"reconnect,omitempty"`
+	// The groups, app roles, users and clients to whom it happens if they are in nothing else.
+	Members []string `protobuf:"bytes,6,rep,name=members,proto3" json:"members,omitempty"`
+	// How many known people it happens to, by the groups last known.
+	People uint32 `protobuf:"varint,7,opt,name=people,proto3" json:"people,omitempty"`
+	// The emails of the first 20 of them.
+	Emails        []string `protobuf:"bytes,8,rep,name=emails,proto3" json:"emails,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AccessChange) Reset() {
+	*x = AccessChange{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AccessChange) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AccessChange) ProtoMessage() {}
+
+func (x *AccessChange) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AccessChange.ProtoReflect.Descriptor instead.
+func (*AccessChange) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *AccessChange) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *AccessChange) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
+func (x *AccessChange) GetGains() []string {
+	if x != nil {
+		return x.Gains
+	}
+	return nil
+}
+
+func (x *AccessChange) GetLoses() []string {
+	if x != nil {
+		return x.Loses
+	}
+	return nil
+}
+
+func (x *AccessChange) GetReconnect() bool {
+	if x != nil {
+		return x.Reconnect
+	}
+	return false
+}
+
+func (x *AccessChange) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *AccessChange) GetPeople() uint32 {
+	if x != nil {
+		return x.People
+	}
+	return 0
+}
+
+func (x *AccessChange) GetEmails() []string {
+	if x != nil {
+		return x.Emails
+	}
+	return nil
+}
+
+// ListPolicyVersionsRequest asks for one page.
+type ListPolicyVersionsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,1,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPolicyVersionsRequest) Reset() {
+	*x = ListPolicyVersionsRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPolicyVersionsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPolicyVersionsRequest) ProtoMessage() {}
+
+func (x *ListPolicyVersionsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPolicyVersionsRequest.ProtoReflect.Descriptor instead.
+func (*ListPolicyVersionsRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListPolicyVersionsRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListPolicyVersionsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListPolicyVersionsResponse is one page.
+type ListPolicyVersionsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Newest first.
+	Versions []*PolicyVersion `protobuf:"bytes,1,rep,name=versions,proto3" json:"versions,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListPolicyVersionsResponse) Reset() {
+	*x = ListPolicyVersionsResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListPolicyVersionsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListPolicyVersionsResponse) ProtoMessage() {}
+
+func (x *ListPolicyVersionsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListPolicyVersionsResponse.ProtoReflect.Descriptor instead.
+func (*ListPolicyVersionsResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListPolicyVersionsResponse) GetVersions() []*PolicyVersion {
+	if x != nil {
+		return x.Versions
+	}
+	return nil
+}
+
+func (x *ListPolicyVersionsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// PolicyVersion says how one version came to be.
+type PolicyVersion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Counts from 1.
+	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// When it was applied.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// Who applied it: a person's id, a client_id or break-glass.
+	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// That person's email.
+	Email string `protobuf:"bytes,4,opt,name=email,proto3" json:"email,omitempty"`
+	// Why, if they said.
+	Message string `protobuf:"bytes,5,opt,name=message,proto3" json:"message,omitempty"`
+	// The first few entries in which it differs from the version before.
+	Edits         []string `protobuf:"bytes,6,rep,name=edits,proto3" json:"edits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PolicyVersion) Reset() {
+	*x = PolicyVersion{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PolicyVersion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PolicyVersion) ProtoMessage() {}
+
+func (x *PolicyVersion) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PolicyVersion.ProtoReflect.Descriptor instead.
+func (*PolicyVersion) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *PolicyVersion) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *PolicyVersion) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *PolicyVersion) GetActor() string {
+	if x != nil {
+		return x.Actor
+	}
+	return ""
+}
+
+func (x *PolicyVersion) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *PolicyVersion) GetMessage() string {
+	if x != nil {
+		return x.Message
+	}
+	return ""
+}
+
+func (x *PolicyVersion) GetEdits() []string {
+	if x != nil {
+		return x.Edits
+	}
+	return nil
+}
+
+// RollbackPolicyRequest names an earlier version.
+type RollbackPolicyRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The version to apply again.
+	Version uint32 `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	// If set, the call fails with aborted unless this is the version in force.
+	BaseVersion   *uint32 `protobuf:"varint,2,opt,name=base_version,json=baseVersion,proto3,oneof" json:"base_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackPolicyRequest) Reset() {
+	*x = RollbackPolicyRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackPolicyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackPolicyRequest) ProtoMessage() {}
+
+func (x *RollbackPolicyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackPolicyRequest.ProtoReflect.Descriptor instead.
+func (*RollbackPolicyRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *RollbackPolicyRequest) GetVersion() uint32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *RollbackPolicyRequest) GetBaseVersion() uint32 {
+	if x != nil && x.BaseVersion != nil {
+		return *x.BaseVersion
+	}
+	return 0
+}
+
+// RollbackPolicyResponse says what came of it.
+type RollbackPolicyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// As for ApplyPolicy.
+	Applied       *ApplyPolicyResponse `protobuf:"bytes,1,opt,name=applied,proto3" json:"applied,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RollbackPolicyResponse) Reset() {
+	*x = RollbackPolicyResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RollbackPolicyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RollbackPolicyResponse) ProtoMessage() {}
+
+func (x *RollbackPolicyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RollbackPolicyResponse.ProtoReflect.Descriptor instead.
+func (*RollbackPolicyResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *RollbackPolicyResponse) GetApplied() *ApplyPolicyResponse {
+	if x != nil {
+		return x.Applied
+	}
+	return nil
+}
+
+// ListRolesRequest asks for one page.
+type ListRolesRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only roles that give access to this server.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRolesRequest) Reset() {
+	*x = ListRolesRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRolesRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRolesRequest) ProtoMessage() {}
+
+func (x *ListRolesRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRolesRequest.ProtoReflect.Descriptor instead.
+func (*ListRolesRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ListRolesRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *ListRolesRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListRolesRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListRolesResponse is one page.
+type ListRolesResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Roles []*v1.Role `protobuf:"bytes,1,rep,name=roles,proto3" json:"roles,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListRolesResponse) Reset() {
+	*x = ListRolesResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListRolesResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListRolesResponse) ProtoMessage() {}
+
+func (x *ListRolesResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListRolesResponse.ProtoReflect.Descriptor instead.
+func (*ListRolesResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *ListRolesResponse) GetRoles() []*v1.Role {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *ListRolesResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// Question names one operation, and the client that it goes through.
+type Question struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The client's name or client_id. WhoCan considers every client if it is empty.
+	Client string `protobuf:"bytes,1,opt,name=client,proto3" json:"client,omitempty"`
+	// The server's name, or emas for the admin API.
+	Server string `protobuf:"bytes,2,opt,name=server,proto3" json:"server,omitempty"`
+	// A tool. With no tool, resource or prompt, the question is about any access at all.
+	Tool string `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	// The URI of a resource.
+	Resource string `protobuf:"bytes,4,opt,name=resource,proto3" json:"resource,omitempty"`
+	// A prompt.
+	Prompt        string `protobuf:"bytes,5,opt,name=prompt,proto3" json:"prompt,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Question) Reset() {
+	*x = Question{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Question) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Question) ProtoMessage() {}
+
+func (x *Question) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Question.ProtoReflect.Descriptor instead.
+func (*Question) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Question) GetClient() string {
+	if x != nil {
+		return x.Client
+	}
+	return ""
+}
+
+func (x *Question) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Question) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Question) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Question) GetPrompt() string {
+	if x != nil {
+		return x.Prompt
+	}
+	return ""
+}
+
+// ExplainRequest is a question about one caller.
+type ExplainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What they want to do.
+	Question *Question `protobuf:"bytes,1,opt,name=question,proto3" json:"question,omitempty"`
+	// An email, an employee number or an id. Leave it out for a client acting for itself.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainRequest) Reset() {
+	*x = ExplainRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainRequest) ProtoMessage() {}
+
+func (x *ExplainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainRequest.ProtoReflect.Descriptor instead.
+func (*ExplainRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ExplainRequest) GetQuestion() *Question {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+func (x *ExplainRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// ExplainResponse is the decision, and its grounds.
+type ExplainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Whether policy allows it.
+	Allowed bool `protobuf:"varint,1,opt,name=allowed,proto3" json:"allowed,omitempty"`
+	// Why, in words.
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Their roles that give access to the server through the client.
+	Roles []string `protobuf:"bytes,3,rep,name=roles,proto3" json:"roles,omitempty"`
+	// The scopes that those give.
+	Permitted []string `protobuf:"bytes,4,rep,name=permitted,proto3" json:"permitted,omitempty"`
+	// The scopes that the operation needs.
+	Needed []string `protobuf:"bytes,5,rep,name=needed,proto3" json:"needed,omitempty"`
+	// Those of them that are not permitted.
+	Missing []string `protobuf:"bytes,6,rep,name=missing,proto3" json:"missing,omitempty"`
+	// After a denial, the roles that would each be enough.
+	RolesThatWould []string `protobuf:"bytes,7,rep,name=roles_that_would,json=rolesThatWould,proto3" json:"roles_that_would,omitempty"`
+	// What else bears on it, such as a demand for a recent sign-in.
+	Notes         []string `protobuf:"bytes,8,rep,name=notes,proto3" json:"notes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ExplainResponse) Reset() {
+	*x = ExplainResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ExplainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ExplainResponse) ProtoMessage() {}
+
+func (x *ExplainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ExplainResponse.ProtoReflect.Descriptor instead.
+func (*ExplainResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ExplainResponse) GetAllowed() bool {
+	if x != nil {
+		return x.Allowed
+	}
+	return false
+}
+
+func (x *ExplainResponse) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *ExplainResponse) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetPermitted() []string {
+	if x != nil {
+		return x.Permitted
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetNeeded() []string {
+	if x != nil {
+		return x.Needed
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetMissing() []string {
+	if x != nil {
+		return x.Missing
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetRolesThatWould() []string {
+	if x != nil {
+		return x.RolesThatWould
+	}
+	return nil
+}
+
+func (x *ExplainResponse) GetNotes() []string {
+	if x != nil {
+		return x.Notes
+	}
+	return nil
+}
+
+// WhoCanRequest is a question about everyone.
+type WhoCanRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What they want to do.
+	Question *Question `protobuf:"bytes,1,opt,name=question,proto3" json:"question,omitempty"`
+	// How many people to name. Default: 100.
+	Limit         uint32 `protobuf:"varint,2,opt,name=limit,proto3" json:"limit,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoCanRequest) Reset() {
+	*x = WhoCanRequest{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoCanRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoCanRequest) ProtoMessage() {}
+
+func (x *WhoCanRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoCanRequest.ProtoReflect.Descriptor instead.
+func (*WhoCanRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *WhoCanRequest) GetQuestion() *Question {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+func (x *WhoCanRequest) GetLimit() uint32 {
+	if x != nil {
+		return x.Limit
+	}
+	return 0
+}
+
+// WhoCanResponse is who may.
+type WhoCanResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The scopes that the operation needs.
+	Needed []string `protobuf:"bytes,1,rep,name=needed,proto3" json:"needed,omitempty"`
+	// Why nobody may, whatever their roles, if that is so.
+	Closed string `protobuf:"bytes,2,opt,name=closed,proto3" json:"closed,omitempty"`
+	// The roles that are each enough.
+	Roles []*AllowedRole `protobuf:"bytes,3,rep,name=roles,proto3" json:"roles,omitempty"`
+	// The first known people who may, by email, by the groups last known.
+	People []*AllowedPerson `protobuf:"bytes,4,rep,name=people,proto3" json:"people,omitempty"`
+	// How many known people may.
+	PeopleCount   uint32 `protobuf:"varint,5,opt,name=people_count,json=peopleCount,proto3" json:"people_count,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WhoCanResponse) Reset() {
+	*x = WhoCanResponse{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WhoCanResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WhoCanResponse) ProtoMessage() {}
+
+func (x *WhoCanResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WhoCanResponse.ProtoReflect.Descriptor instead.
+func (*WhoCanResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *WhoCanResponse) GetNeeded() []string {
+	if x != nil {
+		return x.Needed
+	}
+	return nil
+}
+
+func (x *WhoCanResponse) GetClosed() string {
+	if x != nil {
+		return x.Closed
+	}
+	return ""
+}
+
+func (x *WhoCanResponse) GetRoles() []*AllowedRole {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *WhoCanResponse) GetPeople() []*AllowedPerson {
+	if x != nil {
+		return x.People
+	}
+	return nil
+}
+
+func (x *WhoCanResponse) GetPeopleCount() uint32 {
+	if x != nil {
+		return x.PeopleCount
+	}
+	return 0
+}
+
+// AllowedRole is a role that allows an operation.
+type AllowedRole struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its members, in words.
+	Members []string `protobuf:"bytes,2,rep,name=members,proto3" json:"members,omitempty"`
+	// The clients through which it does.
+	Clients       []string `protobuf:"bytes,3,rep,name=clients,proto3" json:"clients,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowedRole) Reset() {
+	*x = AllowedRole{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowedRole) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowedRole) ProtoMessage() {}
+
+func (x *AllowedRole) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowedRole.ProtoReflect.Descriptor instead.
+func (*AllowedRole) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *AllowedRole) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *AllowedRole) GetMembers() []string {
+	if x != nil {
+		return x.Members
+	}
+	return nil
+}
+
+func (x *AllowedRole) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
+// AllowedPerson is a person whose roles allow an operation.
+type AllowedPerson struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Our id.
+	Id string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Their email.
+	Email string `protobuf:"bytes,2,opt,name=email,proto3" json:"email,omitempty"`
+	// Their roles on that server.
+	Roles []string `protobuf:"bytes,3,rep,name=roles,proto3" json:"roles,omitempty"`
+	// The clients through which they may.
+	Clients       []string `protobuf:"bytes,4,rep,name=clients,proto3" json:"clients,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AllowedPerson) Reset() {
+	*x = AllowedPerson{}
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AllowedPerson) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AllowedPerson) ProtoMessage() {}
+
+func (x *AllowedPerson) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_policy_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AllowedPerson.ProtoReflect.Descriptor instead.
+func (*AllowedPerson) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_policy_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AllowedPerson) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AllowedPerson) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *AllowedPerson) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *AllowedPerson) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
 var File_emas_admin_v1_policy_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_policy_proto_rawDesc = "" +
 	"\n" +
-	"\x1aemas/admin/v1/policy.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1bemas/policy/v1/policy.proto\"\x12\n" +
-	"\x10GetPolicyRequest\"]\n" +
+	"\x1aemas/admin/v1/policy.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1bemas/policy/v1/policy.proto\x1a\x1fgoogle/protobuf/timestamp.proto\",\n" +
+	"\x10GetPolicyRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\"]\n" +
 	"\x11GetPolicyResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12.\n" +
-	"\x06policy\x18\x02 \x01(\v2\x16.emas.policy.v1.PolicyR\x06policy\"}\n" +
+	"\x06policy\x18\x02 \x01(\v2\x16.emas.policy.v1.PolicyR\x06policy\"\x97\x01\n" +
 	"\x12ApplyPolicyRequest\x12.\n" +
 	"\x06policy\x18\x01 \x01(\v2\x16.emas.policy.v1.PolicyR\x06policy\x12&\n" +
-	"\fbase_version\x18\x02 \x01(\rH\x00R\vbaseVersion\x88\x01\x01B\x0f\n" +
+	"\fbase_version\x18\x02 \x01(\rH\x00R\vbaseVersion\x88\x01\x01\x12\x18\n" +
+	"\amessage\x18\x03 \x01(\tR\amessageB\x0f\n" +
 	"\r_base_version\"e\n" +
 	"\x13ApplyPolicyResponse\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\rR\aversion\x12\x18\n" +
@@ -355,10 +1599,103 @@ const file_emas_admin_v1_policy_proto_rawDesc = "" +
 	"\bproblems\x18\x01 \x03(\v2\x16.emas.admin.v1.ProblemR\bproblems\"7\n" +
 	"\aProblem\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
-	"\amessage\x18\x02 \x01(\tR\amessage2\xc1\x01\n" +
+	"\amessage\x18\x02 \x01(\tR\amessage\"Y\n" +
+	"\x11PlanPolicyRequest\x12.\n" +
+	"\x06policy\x18\x01 \x01(\v2\x16.emas.policy.v1.PolicyR\x06policy\x12\x14\n" +
+	"\x05exact\x18\x02 \x01(\bR\x05exact\"\xfb\x02\n" +
+	"\x12PlanPolicyResponse\x12!\n" +
+	"\fbase_version\x18\x01 \x01(\rR\vbaseVersion\x12\x14\n" +
+	"\x05edits\x18\x02 \x03(\tR\x05edits\x125\n" +
+	"\achanges\x18\x03 \x03(\v2\x1b.emas.admin.v1.AccessChangeR\achanges\x12%\n" +
+	"\x0epeople_gaining\x18\x04 \x01(\rR\rpeopleGaining\x12#\n" +
+	"\rpeople_losing\x18\x05 \x01(\rR\fpeopleLosing\x12#\n" +
+	"\rgrants_ending\x18\x06 \x01(\rR\fgrantsEnding\x12)\n" +
+	"\x10grants_estimated\x18\a \x01(\bR\x0fgrantsEstimated\x12%\n" +
+	"\x0echanges_admins\x18\b \x01(\bR\rchangesAdmins\x122\n" +
+	"\bwarnings\x18\t \x03(\v2\x16.emas.admin.v1.ProblemR\bwarnings\"\xd4\x01\n" +
+	"\fAccessChange\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x18\n" +
+	"\aclients\x18\x02 \x03(\tR\aclients\x12\x14\n" +
+	"\x05gains\x18\x03 \x03(\tR\x05gains\x12\x14\n" +
+	"\x05loses\x18\x04 \x03(\tR\x05loses\x12\x1c\n" +
+	"\treconnect\x18\x05 \x01(\bR\treconnect\x12\x18\n" +
+	"\amembers\x18\x06 \x03(\tR\amembers\x12\x16\n" +
+	"\x06people\x18\a \x01(\rR\x06people\x12\x16\n" +
+	"\x06emails\x18\b \x03(\tR\x06emails\"W\n" +
+	"\x19ListPolicyVersionsRequest\x12\x1b\n" +
+	"\tpage_size\x18\x01 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"~\n" +
+	"\x1aListPolicyVersionsResponse\x128\n" +
+	"\bversions\x18\x01 \x03(\v2\x1c.emas.admin.v1.PolicyVersionR\bversions\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\xb5\x01\n" +
+	"\rPolicyVersion\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x14\n" +
+	"\x05email\x18\x04 \x01(\tR\x05email\x12\x18\n" +
+	"\amessage\x18\x05 \x01(\tR\amessage\x12\x14\n" +
+	"\x05edits\x18\x06 \x03(\tR\x05edits\"j\n" +
+	"\x15RollbackPolicyRequest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\rR\aversion\x12&\n" +
+	"\fbase_version\x18\x02 \x01(\rH\x00R\vbaseVersion\x88\x01\x01B\x0f\n" +
+	"\r_base_version\"V\n" +
+	"\x16RollbackPolicyResponse\x12<\n" +
+	"\aapplied\x18\x01 \x01(\v2\".emas.admin.v1.ApplyPolicyResponseR\aapplied\"f\n" +
+	"\x10ListRolesRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"g\n" +
+	"\x11ListRolesResponse\x12*\n" +
+	"\x05roles\x18\x01 \x03(\v2\x14.emas.policy.v1.RoleR\x05roles\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x82\x01\n" +
+	"\bQuestion\x12\x16\n" +
+	"\x06client\x18\x01 \x01(\tR\x06client\x12\x16\n" +
+	"\x06server\x18\x02 \x01(\tR\x06server\x12\x12\n" +
+	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x1a\n" +
+	"\bresource\x18\x04 \x01(\tR\bresource\x12\x16\n" +
+	"\x06prompt\x18\x05 \x01(\tR\x06prompt\"Y\n" +
+	"\x0eExplainRequest\x123\n" +
+	"\bquestion\x18\x01 \x01(\v2\x17.emas.admin.v1.QuestionR\bquestion\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"\xe9\x01\n" +
+	"\x0fExplainResponse\x12\x18\n" +
+	"\aallowed\x18\x01 \x01(\bR\aallowed\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x14\n" +
+	"\x05roles\x18\x03 \x03(\tR\x05roles\x12\x1c\n" +
+	"\tpermitted\x18\x04 \x03(\tR\tpermitted\x12\x16\n" +
+	"\x06needed\x18\x05 \x03(\tR\x06needed\x12\x18\n" +
+	"\amissing\x18\x06 \x03(\tR\amissing\x12(\n" +
+	"\x10roles_that_would\x18\a \x03(\tR\x0erolesThatWould\x12\x14\n" +
+	"\x05notes\x18\b \x03(\tR\x05notes\"Z\n" +
+	"\rWhoCanRequest\x123\n" +
+	"\bquestion\x18\x01 \x01(\v2\x17.emas.admin.v1.QuestionR\bquestion\x12\x14\n" +
+	"\x05limit\x18\x02 \x01(\rR\x05limit\"\xcb\x01\n" +
+	"\x0eWhoCanResponse\x12\x16\n" +
+	"\x06needed\x18\x01 \x03(\tR\x06needed\x12\x16\n" +
+	"\x06closed\x18\x02 \x01(\tR\x06closed\x120\n" +
+	"\x05roles\x18\x03 \x03(\v2\x1a.emas.admin.v1.AllowedRoleR\x05roles\x124\n" +
+	"\x06people\x18\x04 \x03(\v2\x1c.emas.admin.v1.AllowedPersonR\x06people\x12!\n" +
+	"\fpeople_count\x18\x05 \x01(\rR\vpeopleCount\"U\n" +
+	"\vAllowedRole\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
+	"\amembers\x18\x02 \x03(\tR\amembers\x12\x18\n" +
+	"\aclients\x18\x03 \x03(\tR\aclients\"e\n" +
+	"\rAllowedPerson\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05email\x18\x02 \x01(\tR\x05email\x12\x14\n" +
+	"\x05roles\x18\x03 \x03(\tR\x05roles\x12\x18\n" +
+	"\aclients\x18\x04 \x03(\tR\aclients2\xe3\x05\n" +
 	"\rPolicyService\x12T\n" +
 	"\tGetPolicy\x12\x1f.emas.admin.v1.GetPolicyRequest\x1a .emas.admin.v1.GetPolicyResponse\"\x04\xc8\xf3\x18\x01\x12Z\n" +
-	"\vApplyPolicy\x12!.emas.admin.v1.ApplyPolicyRequest\x1a\".emas.admin.v1.ApplyPolicyResponse\"\x04\xc8\xf3\x18\x04B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"\vApplyPolicy\x12!.emas.admin.v1.ApplyPolicyRequest\x1a\".emas.admin.v1.ApplyPolicyResponse\"\x04\xc8\xf3\x18\x04\x12W\n" +
+	"\n" +
+	"PlanPolicy\x12 .emas.admin.v1.PlanPolicyRequest\x1a!.emas.admin.v1.PlanPolicyResponse\"\x04\xc8\xf3\x18\x01\x12o\n" +
+	"\x12ListPolicyVersions\x12(.emas.admin.v1.ListPolicyVersionsRequest\x1a).emas.admin.v1.ListPolicyVersionsResponse\"\x04\xc8\xf3\x18\x01\x12c\n" +
+	"\x0eRollbackPolicy\x12$.emas.admin.v1.RollbackPolicyRequest\x1a%.emas.admin.v1.RollbackPolicyResponse\"\x04\xc8\xf3\x18\x04\x12T\n" +
+	"\tListRoles\x12\x1f.emas.admin.v1.ListRolesRequest\x1a .emas.admin.v1.ListRolesResponse\"\x04\xc8\xf3\x18\x01\x12N\n" +
+	"\aExplain\x12\x1d.emas.admin.v1.ExplainRequest\x1a\x1e.emas.admin.v1.ExplainResponse\"\x04\xc8\xf3\x18\x01\x12K\n" +
+	"\x06WhoCan\x12\x1c.emas.admin.v1.WhoCanRequest\x1a\x1d.emas.admin.v1.WhoCanResponse\"\x04\xc8\xf3\x18\x01B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_emas_admin_v1_policy_proto_rawDescOnce sync.Once
@@ -372,29 +1709,71 @@ func file_emas_admin_v1_policy_proto_rawDescGZIP() []byte {
 	return file_emas_admin_v1_policy_proto_rawDescData
 }
 
-var file_emas_admin_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 6)
+var file_emas_admin_v1_policy_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_emas_admin_v1_policy_proto_goTypes = []any{
-	(*GetPolicyRequest)(nil),    // 0: emas.admin.v1.GetPolicyRequest
-	(*GetPolicyResponse)(nil),   // 1: emas.admin.v1.GetPolicyResponse
-	(*ApplyPolicyRequest)(nil),  // 2: emas.admin.v1.ApplyPolicyRequest
-	(*ApplyPolicyResponse)(nil), // 3: emas.admin.v1.ApplyPolicyResponse
-	(*Problems)(nil),            // 4: emas.admin.v1.Problems
-	(*Problem)(nil),             // 5: emas.admin.v1.Problem
-	(*v1.Policy)(nil),           // 6: emas.policy.v1.Policy
+	(*GetPolicyRequest)(nil),           // 0: emas.admin.v1.GetPolicyRequest
+	(*GetPolicyResponse)(nil),          // 1: emas.admin.v1.GetPolicyResponse
+	(*ApplyPolicyRequest)(nil),         // 2: emas.admin.v1.ApplyPolicyRequest
+	(*ApplyPolicyResponse)(nil),        // 3: emas.admin.v1.ApplyPolicyResponse
+	(*Problems)(nil),                   // 4: emas.admin.v1.Problems
+	(*Problem)(nil),                    // 5: emas.admin.v1.Problem
+	(*PlanPolicyRequest)(nil),          // 6: emas.admin.v1.PlanPolicyRequest
+	(*PlanPolicyResponse)(nil),         // 7: emas.admin.v1.PlanPolicyResponse
+	(*AccessChange)(nil),               // 8: emas.admin.v1.AccessChange
+	(*ListPolicyVersionsRequest)(nil),  // 9: emas.admin.v1.ListPolicyVersionsRequest
+	(*ListPolicyVersionsResponse)(nil), // 10: emas.admin.v1.ListPolicyVersionsResponse
+	(*PolicyVersion)(nil),              // 11: emas.admin.v1.PolicyVersion
+	(*RollbackPolicyRequest)(nil),      // 12: emas.admin.v1.RollbackPolicyRequest
+	(*RollbackPolicyResponse)(nil),     // 13: emas.admin.v1.RollbackPolicyResponse
+	(*ListRolesRequest)(nil),           // 14: emas.admin.v1.ListRolesRequest
+	(*ListRolesResponse)(nil),          // 15: emas.admin.v1.ListRolesResponse
+	(*Question)(nil),                   // 16: emas.admin.v1.Question
+	(*ExplainRequest)(nil),             // 17: emas.admin.v1.ExplainRequest
+	(*ExplainResponse)(nil),            // 18: emas.admin.v1.ExplainResponse
+	(*WhoCanRequest)(nil),              // 19: emas.admin.v1.WhoCanRequest
+	(*WhoCanResponse)(nil),             // 20: emas.admin.v1.WhoCanResponse
+	(*AllowedRole)(nil),                // 21: emas.admin.v1.AllowedRole
+	(*AllowedPerson)(nil),              // 22: emas.admin.v1.AllowedPerson
+	(*v1.Policy)(nil),                  // 23: emas.policy.v1.Policy
+	(*timestamppb.Timestamp)(nil),      // 24: google.protobuf.Timestamp
+	(*v1.Role)(nil),                    // 25: emas.policy.v1.Role
 }
 var file_emas_admin_v1_policy_proto_depIdxs = []int32{
-	6, // 0: emas.admin.v1.GetPolicyResponse.policy:type_name -> emas.policy.v1.Policy
-	6, // 1: emas.admin.v1.ApplyPolicyRequest.policy:type_name -> emas.policy.v1.Policy
-	5, // 2: emas.admin.v1.Problems.problems:type_name -> emas.admin.v1.Problem
-	0, // 3: emas.admin.v1.PolicyService.GetPolicy:input_type -> emas.admin.v1.GetPolicyRequest
-	2, // 4: emas.admin.v1.PolicyService.ApplyPolicy:input_type -> emas.admin.v1.ApplyPolicyRequest
-	1, // 5: emas.admin.v1.PolicyService.GetPolicy:output_type -> emas.admin.v1.GetPolicyResponse
-	3, // 6: emas.admin.v1.PolicyService.ApplyPolicy:output_type -> emas.admin.v1.ApplyPolicyResponse
-	5, // [5:7] is the sub-list for method output_type
-	3, // [3:5] is the sub-list for method input_type
-	3, // [3:3] is the sub-list for extension type_name
-	3, // [3:3] is the sub-list for extension extendee
-	0, // [0:3] is the sub-list for field type_name
+	23, // 0: emas.admin.v1.GetPolicyResponse.policy:type_name -> emas.policy.v1.Policy
+	23, // 1: emas.admin.v1.ApplyPolicyRequest.policy:type_name -> emas.policy.v1.Policy
+	5,  // 2: emas.admin.v1.Problems.problems:type_name -> emas.admin.v1.Problem
+	23, // 3: emas.admin.v1.PlanPolicyRequest.policy:type_name -> emas.policy.v1.Policy
+	8,  // 4: emas.admin.v1.PlanPolicyResponse.changes:type_name -> emas.admin.v1.AccessChange
+	5,  // 5: emas.admin.v1.PlanPolicyResponse.warnings:type_name -> emas.admin.v1.Problem
+	11, // 6: emas.admin.v1.ListPolicyVersionsResponse.versions:type_name -> emas.admin.v1.PolicyVersion
+	24, // 7: emas.admin.v1.PolicyVersion.time:type_name -> google.protobuf.Timestamp
+	3,  // 8: emas.admin.v1.RollbackPolicyResponse.applied:type_name -> emas.admin.v1.ApplyPolicyResponse
+	25, // 9: emas.admin.v1.ListRolesResponse.roles:type_name -> emas.policy.v1.Role
+	16, // 10: emas.admin.v1.ExplainRequest.question:type_name -> emas.admin.v1.Question
+	16, // 11: emas.admin.v1.WhoCanRequest.question:type_name -> emas.admin.v1.Question
+	21, // 12: emas.admin.v1.WhoCanResponse.roles:type_name -> emas.admin.v1.AllowedRole
+	22, // 13: emas.admin.v1.WhoCanResponse.people:type_name -> emas.admin.v1.AllowedPerson
+	0,  // 14: emas.admin.v1.PolicyService.GetPolicy:input_type -> emas.admin.v1.GetPolicyRequest
+	2,  // 15: emas.admin.v1.PolicyService.ApplyPolicy:input_type -> emas.admin.v1.ApplyPolicyRequest
+	6,  // 16: emas.admin.v1.PolicyService.PlanPolicy:input_type -> emas.admin.v1.PlanPolicyRequest
+	9,  // 17: emas.admin.v1.PolicyService.ListPolicyVersions:input_type -> emas.admin.v1.ListPolicyVersionsRequest
+	12, // 18: emas.admin.v1.PolicyService.RollbackPolicy:input_type -> emas.admin.v1.RollbackPolicyRequest
+	14, // 19: emas.admin.v1.PolicyService.ListRoles:input_type -> emas.admin.v1.ListRolesRequest
+	17, // 20: emas.admin.v1.PolicyService.Explain:input_type -> emas.admin.v1.ExplainRequest
+	19, // 21: emas.admin.v1.PolicyService.WhoCan:input_type -> emas.admin.v1.WhoCanRequest
+	1,  // 22: emas.admin.v1.PolicyService.GetPolicy:output_type -> emas.admin.v1.GetPolicyResponse
+	3,  // 23: emas.admin.v1.PolicyService.ApplyPolicy:output_type -> emas.admin.v1.ApplyPolicyResponse
+	7,  // 24: emas.admin.v1.PolicyService.PlanPolicy:output_type -> emas.admin.v1.PlanPolicyResponse
+	10, // 25: emas.admin.v1.PolicyService.ListPolicyVersions:output_type -> emas.admin.v1.ListPolicyVersionsResponse
+	13, // 26: emas.admin.v1.PolicyService.RollbackPolicy:output_type -> emas.admin.v1.RollbackPolicyResponse
+	15, // 27: emas.admin.v1.PolicyService.ListRoles:output_type -> emas.admin.v1.ListRolesResponse
+	18, // 28: emas.admin.v1.PolicyService.Explain:output_type -> emas.admin.v1.ExplainResponse
+	20, // 29: emas.admin.v1.PolicyService.WhoCan:output_type -> emas.admin.v1.WhoCanResponse
+	22, // [22:30] is the sub-list for method output_type
+	14, // [14:22] is the sub-list for method input_type
+	14, // [14:14] is the sub-list for extension type_name
+	14, // [14:14] is the sub-list for extension extendee
+	0,  // [0:14] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_policy_proto_init() }
@@ -404,13 +1783,14 @@ func file_emas_admin_v1_policy_proto_init() {
 	}
 	file_emas_admin_v1_permission_proto_init()
 	file_emas_admin_v1_policy_proto_msgTypes[2].OneofWrappers = []any{}
+	file_emas_admin_v1_policy_proto_msgTypes[12].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_policy_proto_rawDesc), len(file_emas_admin_v1_policy_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   6,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -7,6 +7,7 @@
 package adminv1
 
 import (
+	v1 "github.com/emas/emas/proto/emas/policy/v1"
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
@@ -142,19 +143,216 @@ func (x *CreateServerCredentialResponse) GetEarlierExpire() *timestamppb.Timesta
 	return nil
 }
 
+// ListServersRequest asks for one page.
+type ListServersRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only servers whose name starts with this.
+	NamePrefix string `protobuf:"bytes,1,opt,name=name_prefix,json=namePrefix,proto3" json:"name_prefix,omitempty"`
+	// At most this many. Default: 100. At most 1000.
+	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
+	// The next_page_token of the page before.
+	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListServersRequest) Reset() {
+	*x = ListServersRequest{}
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListServersRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListServersRequest) ProtoMessage() {}
+
+func (x *ListServersRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListServersRequest.ProtoReflect.Descriptor instead.
+func (*ListServersRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_servers_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *ListServersRequest) GetNamePrefix() string {
+	if x != nil {
+		return x.NamePrefix
+	}
+	return ""
+}
+
+func (x *ListServersRequest) GetPageSize() uint32 {
+	if x != nil {
+		return x.PageSize
+	}
+	return 0
+}
+
+func (x *ListServersRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// ListServersResponse is one page.
+type ListServersResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In order of name.
+	Servers []*ListedServer `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
+	// Empty after the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListServersResponse) Reset() {
+	*x = ListServersResponse{}
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListServersResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListServersResponse) ProtoMessage() {}
+
+func (x *ListServersResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListServersResponse.ProtoReflect.Descriptor instead.
+func (*ListServersResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_servers_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *ListServersResponse) GetServers() []*ListedServer {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+func (x *ListServersResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// ListedServer is one server in policy.
+type ListedServer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its entry.
+	Server *v1.Server `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// The roles that give access to it.
+	Roles []string `protobuf:"bytes,2,rep,name=roles,proto3" json:"roles,omitempty"`
+	// Whether a credential was ever made for its guard.
+	HasCredential bool `protobuf:"varint,3,opt,name=has_credential,json=hasCredential,proto3" json:"has_credential,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListedServer) Reset() {
+	*x = ListedServer{}
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListedServer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListedServer) ProtoMessage() {}
+
+func (x *ListedServer) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_servers_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListedServer.ProtoReflect.Descriptor instead.
+func (*ListedServer) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_servers_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *ListedServer) GetServer() *v1.Server {
+	if x != nil {
+		return x.Server
+	}
+	return nil
+}
+
+func (x *ListedServer) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *ListedServer) GetHasCredential() bool {
+	if x != nil {
+		return x.HasCredential
+	}
+	return false
+}
+
 var File_emas_admin_v1_servers_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_servers_proto_rawDesc = "" +
 	"\n" +
-	"\x1bemas/admin/v1/servers.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"h\n" +
+	"\x1bemas/admin/v1/servers.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1bemas/policy/v1/policy.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"h\n" +
 	"\x1dCreateServerCredentialRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x123\n" +
 	"\aoverlap\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\aoverlap\"\xa5\x01\n" +
 	"\x1eCreateServerCredentialResponse\x12\x1b\n" +
 	"\tclient_id\x18\x01 \x01(\tR\bclientId\x12#\n" +
 	"\rclient_secret\x18\x02 \x01(\tR\fclientSecret\x12A\n" +
-	"\x0eearlier_expire\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rearlierExpire2\x8c\x01\n" +
-	"\rServerService\x12{\n" +
+	"\x0eearlier_expire\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\rearlierExpire\"q\n" +
+	"\x12ListServersRequest\x12\x1f\n" +
+	"\vname_prefix\x18\x01 \x01(\tR\n" +
+	"namePrefix\x12\x1b\n" +
+	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\"t\n" +
+	"\x13ListServersResponse\x125\n" +
+	"\aservers\x18\x01 \x03(\v2\x1b.emas.admin.v1.ListedServerR\aservers\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"{\n" +
+	"\fListedServer\x12.\n" +
+	"\x06server\x18\x01 \x01(\v2\x16.emas.policy.v1.ServerR\x06server\x12\x14\n" +
+	"\x05roles\x18\x02 \x03(\tR\x05roles\x12%\n" +
+	"\x0ehas_credential\x18\x03 \x01(\bR\rhasCredential2\xe8\x01\n" +
+	"\rServerService\x12Z\n" +
+	"\vListServers\x12!.emas.admin.v1.ListServersRequest\x1a\".emas.admin.v1.ListServersResponse\"\x04\xc8\xf3\x18\x01\x12{\n" +
 	"\x16CreateServerCredential\x12,.emas.admin.v1.CreateServerCredentialRequest\x1a-.emas.admin.v1.CreateServerCredentialResponse\"\x04\xc8\xf3\x18\x05B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
 var (
@@ -169,23 +367,31 @@ func file_emas_admin_v1_servers_proto_rawDescGZIP() []byte {
 	return file_emas_admin_v1_servers_proto_rawDescData
 }
 
-var file_emas_admin_v1_servers_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
+var file_emas_admin_v1_servers_proto_msgTypes = make([]protoimpl.MessageInfo, 5)
 var file_emas_admin_v1_servers_proto_goTypes = []any{
 	(*CreateServerCredentialRequest)(nil),  // 0: emas.admin.v1.CreateServerCredentialRequest
 	(*CreateServerCredentialResponse)(nil), // 1: emas.admin.v1.CreateServerCredentialResponse
-	(*durationpb.Duration)(nil),            // 2: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),          // 3: google.protobuf.Timestamp
+	(*ListServersRequest)(nil),             // 2: emas.admin.v1.ListServersRequest
+	(*ListServersResponse)(nil),            // 3: emas.admin.v1.ListServersResponse
+	(*ListedServer)(nil),                   // 4: emas.admin.v1.ListedServer
+	(*durationpb.Duration)(nil),            // 5: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),          // 6: google.protobuf.Timestamp
+	(*v1.Server)(nil),                      // 7: emas.policy.v1.Server
 }
 var file_emas_admin_v1_servers_proto_depIdxs = []int32{
-	2, // 0: emas.admin.v1.CreateServerCredentialRequest.overlap:type_name -> google.protobuf.Duration
-	3, // 1: emas.admin.v1.CreateServerCredentialResponse.earlier_expire:type_name -> google.protobuf.Timestamp
-	0, // 2: emas.admin.v1.ServerService.CreateServerCredential:input_type -> emas.admin.v1.CreateServerCredentialRequest
-	1, // 3: emas.admin.v1.ServerService.CreateServerCredential:output_type -> emas.admin.v1.CreateServerCredentialResponse
-	3, // [3:4] is the sub-list for method output_type
-	2, // [2:3] is the sub-list for method input_type
-	2, // [2:2] is the sub-list for extension type_name
-	2, // [2:2] is the sub-list for extension extendee
-	0, // [0:2] is the sub-list for field type_name
+	5, // 0: emas.admin.v1.CreateServerCredentialRequest.overlap:type_name -> google.protobuf.Duration
+	6, // 1: emas.admin.v1.CreateServerCredentialResponse.earlier_expire:type_name -> google.protobuf.Timestamp
+	4, // 2: emas.admin.v1.ListServersResponse.servers:type_name -> emas.admin.v1.ListedServer
+	7, // 3: emas.admin.v1.ListedServer.server:type_name -> emas.policy.v1.Server
+	2, // 4: emas.admin.v1.ServerService.ListServers:input_type -> emas.admin.v1.ListServersRequest
+	0, // 5: emas.admin.v1.ServerService.CreateServerCredential:input_type -> emas.admin.v1.CreateServerCredentialRequest
+	3, // 6: emas.admin.v1.ServerService.ListServers:output_type -> emas.admin.v1.ListServersResponse
+	1, // 7: emas.admin.v1.ServerService.CreateServerCredential:output_type -> emas.admin.v1.CreateServerCredentialResponse
+	6, // [6:8] is the sub-list for method output_type
+	4, // [4:6] is the sub-list for method input_type
+	4, // [4:4] is the sub-list for extension type_name
+	4, // [4:4] is the sub-list for extension extendee
+	0, // [0:4] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_servers_proto_init() }
@@ -200,7 +406,7 @@ func file_emas_admin_v1_servers_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_servers_proto_rawDesc), len(file_emas_admin_v1_servers_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   2,
+			NumMessages:   5,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -55,7 +55,7 @@ const (
 
 // ClientServiceClient is a client for the emas.admin.v1.ClientService service.
 type ClientServiceClient interface {
-	// ListClients returns every client in policy, with the registration in force.
+	// ListClients pages through the clients in policy, with the registration in force.
 	ListClients(context.Context, *v1.ListClientsRequest) (*v1.ListClientsResponse, error)
 	// CreateClientSecret makes a secret for a pre-registered client, which from
 	// then on is confidential. Only its hash is kept.
@@ -188,7 +188,7 @@ func (c *clientServiceClient) ApproveClient(ctx context.Context, req *v1.Approve
 
 // ClientServiceHandler is an implementation of the emas.admin.v1.ClientService service.
 type ClientServiceHandler interface {
-	// ListClients returns every client in policy, with the registration in force.
+	// ListClients pages through the clients in policy, with the registration in force.
 	ListClients(context.Context, *v1.ListClientsRequest) (*v1.ListClientsResponse, error)
 	// CreateClientSecret makes a secret for a pre-registered client, which from
 	// then on is confidential. Only its hash is kept.

@@ -38,16 +38,44 @@ const (
 	// PolicyServiceApplyPolicyProcedure is the fully-qualified name of the PolicyService's ApplyPolicy
 	// RPC.
 	PolicyServiceApplyPolicyProcedure = "/emas.admin.v1.PolicyService/ApplyPolicy"
+	// PolicyServicePlanPolicyProcedure is the fully-qualified name of the PolicyService's PlanPolicy
+	// RPC.
+	PolicyServicePlanPolicyProcedure = "/emas.admin.v1.PolicyService/PlanPolicy"
+	// PolicyServiceListPolicyVersionsProcedure is the fully-qualified name of the PolicyService's
+	// ListPolicyVersions RPC.
+	PolicyServiceListPolicyVersionsProcedure = "/emas.admin.v1.PolicyService/ListPolicyVersions"
+	// PolicyServiceRollbackPolicyProcedure is the fully-qualified name of the PolicyService's
+	// RollbackPolicy RPC.
+	PolicyServiceRollbackPolicyProcedure = "/emas.admin.v1.PolicyService/RollbackPolicy"
+	// PolicyServiceListRolesProcedure is the fully-qualified name of the PolicyService's ListRoles RPC.
+	PolicyServiceListRolesProcedure = "/emas.admin.v1.PolicyService/ListRoles"
+	// PolicyServiceExplainProcedure is the fully-qualified name of the PolicyService's Explain RPC.
+	PolicyServiceExplainProcedure = "/emas.admin.v1.PolicyService/Explain"
+	// PolicyServiceWhoCanProcedure is the fully-qualified name of the PolicyService's WhoCan RPC.
+	PolicyServiceWhoCanProcedure = "/emas.admin.v1.PolicyService/WhoCan"
 )
 
 // PolicyServiceClient is a client for the emas.admin.v1.PolicyService service.
 type PolicyServiceClient interface {
-	// GetPolicy returns the policy in force.
+	// GetPolicy returns the policy in force, or an earlier version.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// ApplyPolicy puts a policy in force, and ends the access tokens that it
 	// takes something from. A faulty one fails with invalid_argument and a
-	// Problems detail, and changes nothing.
+	// Problems detail, and changes nothing. Only an owner may change who administers.
 	ApplyPolicy(context.Context, *v1.ApplyPolicyRequest) (*v1.ApplyPolicyResponse, error)
+	// PlanPolicy says what applying a policy would do, and changes nothing. A
+	// faulty one fails as in ApplyPolicy.
+	PlanPolicy(context.Context, *v1.PlanPolicyRequest) (*v1.PlanPolicyResponse, error)
+	// ListPolicyVersions pages through the history, newest first.
+	ListPolicyVersions(context.Context, *v1.ListPolicyVersionsRequest) (*v1.ListPolicyVersionsResponse, error)
+	// RollbackPolicy applies an earlier version again, as a new one, with every check of ApplyPolicy.
+	RollbackPolicy(context.Context, *v1.RollbackPolicyRequest) (*v1.RollbackPolicyResponse, error)
+	// ListRoles pages through the roles in force, by name.
+	ListRoles(context.Context, *v1.ListRolesRequest) (*v1.ListRolesResponse, error)
+	// Explain says whether policy allows one caller one operation, and why.
+	Explain(context.Context, *v1.ExplainRequest) (*v1.ExplainResponse, error)
+	// WhoCan says which roles and known people policy allows one operation.
+	WhoCan(context.Context, *v1.WhoCanRequest) (*v1.WhoCanResponse, error)
 }
 
 // NewPolicyServiceClient constructs a client for the emas.admin.v1.PolicyService service. By
@@ -73,13 +101,55 @@ func NewPolicyServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(policyServiceMethods.ByName("ApplyPolicy")),
 			connect.WithClientOptions(opts...),
 		),
+		planPolicy: connect.NewClient[v1.PlanPolicyRequest, v1.PlanPolicyResponse](
+			httpClient,
+			baseURL+PolicyServicePlanPolicyProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("PlanPolicy")),
+			connect.WithClientOptions(opts...),
+		),
+		listPolicyVersions: connect.NewClient[v1.ListPolicyVersionsRequest, v1.ListPolicyVersionsResponse](
+			httpClient,
+			baseURL+PolicyServiceListPolicyVersionsProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("ListPolicyVersions")),
+			connect.WithClientOptions(opts...),
+		),
+		rollbackPolicy: connect.NewClient[v1.RollbackPolicyRequest, v1.RollbackPolicyResponse](
+			httpClient,
+			baseURL+PolicyServiceRollbackPolicyProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("RollbackPolicy")),
+			connect.WithClientOptions(opts...),
+		),
+		listRoles: connect.NewClient[v1.ListRolesRequest, v1.ListRolesResponse](
+			httpClient,
+			baseURL+PolicyServiceListRolesProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("ListRoles")),
+			connect.WithClientOptions(opts...),
+		),
+		explain: connect.NewClient[v1.ExplainRequest, v1.ExplainResponse](
+			httpClient,
+			baseURL+PolicyServiceExplainProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("Explain")),
+			connect.WithClientOptions(opts...),
+		),
+		whoCan: connect.NewClient[v1.WhoCanRequest, v1.WhoCanResponse](
+			httpClient,
+			baseURL+PolicyServiceWhoCanProcedure,
+			connect.WithSchema(policyServiceMethods.ByName("WhoCan")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // policyServiceClient implements PolicyServiceClient.
 type policyServiceClient struct {
-	getPolicy   *connect.Client[v1.GetPolicyRequest, v1.GetPolicyResponse]
-	applyPolicy *connect.Client[v1.ApplyPolicyRequest, v1.ApplyPolicyResponse]
+	getPolicy          *connect.Client[v1.GetPolicyRequest, v1.GetPolicyResponse]
+	applyPolicy        *connect.Client[v1.ApplyPolicyRequest, v1.ApplyPolicyResponse]
+	planPolicy         *connect.Client[v1.PlanPolicyRequest, v1.PlanPolicyResponse]
+	listPolicyVersions *connect.Client[v1.ListPolicyVersionsRequest, v1.ListPolicyVersionsResponse]
+	rollbackPolicy     *connect.Client[v1.RollbackPolicyRequest, v1.RollbackPolicyResponse]
+	listRoles          *connect.Client[v1.ListRolesRequest, v1.ListRolesResponse]
+	explain            *connect.Client[v1.ExplainRequest, v1.ExplainResponse]
+	whoCan             *connect.Client[v1.WhoCanRequest, v1.WhoCanResponse]
 }
 
 // GetPolicy calls emas.admin.v1.PolicyService.GetPolicy.
@@ -100,14 +170,81 @@ func (c *policyServiceClient) ApplyPolicy(ctx context.Context, req *v1.ApplyPoli
 	return nil, err
 }
 
+// PlanPolicy calls emas.admin.v1.PolicyService.PlanPolicy.
+func (c *policyServiceClient) PlanPolicy(ctx context.Context, req *v1.PlanPolicyRequest) (*v1.PlanPolicyResponse, error) {
+	response, err := c.planPolicy.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListPolicyVersions calls emas.admin.v1.PolicyService.ListPolicyVersions.
+func (c *policyServiceClient) ListPolicyVersions(ctx context.Context, req *v1.ListPolicyVersionsRequest) (*v1.ListPolicyVersionsResponse, error) {
+	response, err := c.listPolicyVersions.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// RollbackPolicy calls emas.admin.v1.PolicyService.RollbackPolicy.
+func (c *policyServiceClient) RollbackPolicy(ctx context.Context, req *v1.RollbackPolicyRequest) (*v1.RollbackPolicyResponse, error) {
+	response, err := c.rollbackPolicy.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListRoles calls emas.admin.v1.PolicyService.ListRoles.
+func (c *policyServiceClient) ListRoles(ctx context.Context, req *v1.ListRolesRequest) (*v1.ListRolesResponse, error) {
+	response, err := c.listRoles.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Explain calls emas.admin.v1.PolicyService.Explain.
+func (c *policyServiceClient) Explain(ctx context.Context, req *v1.ExplainRequest) (*v1.ExplainResponse, error) {
+	response, err := c.explain.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// WhoCan calls emas.admin.v1.PolicyService.WhoCan.
+func (c *policyServiceClient) WhoCan(ctx context.Context, req *v1.WhoCanRequest) (*v1.WhoCanResponse, error) {
+	response, err := c.whoCan.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // PolicyServiceHandler is an implementation of the emas.admin.v1.PolicyService service.
 type PolicyServiceHandler interface {
-	// GetPolicy returns the policy in force.
+	// GetPolicy returns the policy in force, or an earlier version.
 	GetPolicy(context.Context, *v1.GetPolicyRequest) (*v1.GetPolicyResponse, error)
 	// ApplyPolicy puts a policy in force, and ends the access tokens that it
 	// takes something from. A faulty one fails with invalid_argument and a
-	// Problems detail, and changes nothing.
+	// Problems detail, and changes nothing. Only an owner may change who administers.
 	ApplyPolicy(context.Context, *v1.ApplyPolicyRequest) (*v1.ApplyPolicyResponse, error)
+	// PlanPolicy says what applying a policy would do, and changes nothing. A
+	// faulty one fails as in ApplyPolicy.
+	PlanPolicy(context.Context, *v1.PlanPolicyRequest) (*v1.PlanPolicyResponse, error)
+	// ListPolicyVersions pages through the history, newest first.
+	ListPolicyVersions(context.Context, *v1.ListPolicyVersionsRequest) (*v1.ListPolicyVersionsResponse, error)
+	// RollbackPolicy applies an earlier version again, as a new one, with every check of ApplyPolicy.
+	RollbackPolicy(context.Context, *v1.RollbackPolicyRequest) (*v1.RollbackPolicyResponse, error)
+	// ListRoles pages through the roles in force, by name.
+	ListRoles(context.Context, *v1.ListRolesRequest) (*v1.ListRolesResponse, error)
+	// Explain says whether policy allows one caller one operation, and why.
+	Explain(context.Context, *v1.ExplainRequest) (*v1.ExplainResponse, error)
+	// WhoCan says which roles and known people policy allows one operation.
+	WhoCan(context.Context, *v1.WhoCanRequest) (*v1.WhoCanResponse, error)
 }
 
 // NewPolicyServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -129,12 +266,60 @@ func NewPolicyServiceHandler(svc PolicyServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(policyServiceMethods.ByName("ApplyPolicy")),
 		connect.WithHandlerOptions(opts...),
 	)
+	policyServicePlanPolicyHandler := connect.NewUnaryHandlerSimple(
+		PolicyServicePlanPolicyProcedure,
+		svc.PlanPolicy,
+		connect.WithSchema(policyServiceMethods.ByName("PlanPolicy")),
+		connect.WithHandlerOptions(opts...),
+	)
+	policyServiceListPolicyVersionsHandler := connect.NewUnaryHandlerSimple(
+		PolicyServiceListPolicyVersionsProcedure,
+		svc.ListPolicyVersions,
+		connect.WithSchema(policyServiceMethods.ByName("ListPolicyVersions")),
+		connect.WithHandlerOptions(opts...),
+	)
+	policyServiceRollbackPolicyHandler := connect.NewUnaryHandlerSimple(
+		PolicyServiceRollbackPolicyProcedure,
+		svc.RollbackPolicy,
+		connect.WithSchema(policyServiceMethods.ByName("RollbackPolicy")),
+		connect.WithHandlerOptions(opts...),
+	)
+	policyServiceListRolesHandler := connect.NewUnaryHandlerSimple(
+		PolicyServiceListRolesProcedure,
+		svc.ListRoles,
+		connect.WithSchema(policyServiceMethods.ByName("ListRoles")),
+		connect.WithHandlerOptions(opts...),
+	)
+	policyServiceExplainHandler := connect.NewUnaryHandlerSimple(
+		PolicyServiceExplainProcedure,
+		svc.Explain,
+		connect.WithSchema(policyServiceMethods.ByName("Explain")),
+		connect.WithHandlerOptions(opts...),
+	)
+	policyServiceWhoCanHandler := connect.NewUnaryHandlerSimple(
+		PolicyServiceWhoCanProcedure,
+		svc.WhoCan,
+		connect.WithSchema(policyServiceMethods.ByName("WhoCan")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.admin.v1.PolicyService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case PolicyServiceGetPolicyProcedure:
 			policyServiceGetPolicyHandler.ServeHTTP(w, r)
 		case PolicyServiceApplyPolicyProcedure:
 			policyServiceApplyPolicyHandler.ServeHTTP(w, r)
+		case PolicyServicePlanPolicyProcedure:
+			policyServicePlanPolicyHandler.ServeHTTP(w, r)
+		case PolicyServiceListPolicyVersionsProcedure:
+			policyServiceListPolicyVersionsHandler.ServeHTTP(w, r)
+		case PolicyServiceRollbackPolicyProcedure:
+			policyServiceRollbackPolicyHandler.ServeHTTP(w, r)
+		case PolicyServiceListRolesProcedure:
+			policyServiceListRolesHandler.ServeHTTP(w, r)
+		case PolicyServiceExplainProcedure:
+			policyServiceExplainHandler.ServeHTTP(w, r)
+		case PolicyServiceWhoCanProcedure:
+			policyServiceWhoCanHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -150,4 +335,28 @@ func (UnimplementedPolicyServiceHandler) GetPolicy(context.Context, *v1.GetPolic
 
 func (UnimplementedPolicyServiceHandler) ApplyPolicy(context.Context, *v1.ApplyPolicyRequest) (*v1.ApplyPolicyResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.ApplyPolicy is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) PlanPolicy(context.Context, *v1.PlanPolicyRequest) (*v1.PlanPolicyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.PlanPolicy is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) ListPolicyVersions(context.Context, *v1.ListPolicyVersionsRequest) (*v1.ListPolicyVersionsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.ListPolicyVersions is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) RollbackPolicy(context.Context, *v1.RollbackPolicyRequest) (*v1.RollbackPolicyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.RollbackPolicy is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) ListRoles(context.Context, *v1.ListRolesRequest) (*v1.ListRolesResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.ListRoles is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) Explain(context.Context, *v1.ExplainRequest) (*v1.ExplainResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.Explain is not implemented"))
+}
+
+func (UnimplementedPolicyServiceHandler) WhoCan(context.Context, *v1.WhoCanRequest) (*v1.WhoCanResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.PolicyService.WhoCan is not implemented"))
 }

@@ -33,6 +33,9 @@ const (
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
+	// ServerServiceListServersProcedure is the fully-qualified name of the ServerService's ListServers
+	// RPC.
+	ServerServiceListServersProcedure = "/emas.admin.v1.ServerService/ListServers"
 	// ServerServiceCreateServerCredentialProcedure is the fully-qualified name of the ServerService's
 	// CreateServerCredential RPC.
 	ServerServiceCreateServerCredentialProcedure = "/emas.admin.v1.ServerService/CreateServerCredential"
@@ -40,6 +43,8 @@ const (
 
 // ServerServiceClient is a client for the emas.admin.v1.ServerService service.
 type ServerServiceClient interface {
+	// ListServers pages through the MCP servers in policy, by name.
+	ListServers(context.Context, *v1.ListServersRequest) (*v1.ListServersResponse, error)
 	// CreateServerCredential makes the credential that opens one server's feed
 	// and introspection, and nothing else. Only its hash is kept.
 	CreateServerCredential(context.Context, *v1.CreateServerCredentialRequest) (*v1.CreateServerCredentialResponse, error)
@@ -56,6 +61,12 @@ func NewServerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 	baseURL = strings.TrimRight(baseURL, "/")
 	serverServiceMethods := v1.File_emas_admin_v1_servers_proto.Services().ByName("ServerService").Methods()
 	return &serverServiceClient{
+		listServers: connect.NewClient[v1.ListServersRequest, v1.ListServersResponse](
+			httpClient,
+			baseURL+ServerServiceListServersProcedure,
+			connect.WithSchema(serverServiceMethods.ByName("ListServers")),
+			connect.WithClientOptions(opts...),
+		),
 		createServerCredential: connect.NewClient[v1.CreateServerCredentialRequest, v1.CreateServerCredentialResponse](
 			httpClient,
 			baseURL+ServerServiceCreateServerCredentialProcedure,
@@ -67,7 +78,17 @@ func NewServerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 
 // serverServiceClient implements ServerServiceClient.
 type serverServiceClient struct {
+	listServers            *connect.Client[v1.ListServersRequest, v1.ListServersResponse]
 	createServerCredential *connect.Client[v1.CreateServerCredentialRequest, v1.CreateServerCredentialResponse]
+}
+
+// ListServers calls emas.admin.v1.ServerService.ListServers.
+func (c *serverServiceClient) ListServers(ctx context.Context, req *v1.ListServersRequest) (*v1.ListServersResponse, error) {
+	response, err := c.listServers.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // CreateServerCredential calls emas.admin.v1.ServerService.CreateServerCredential.
@@ -81,6 +102,8 @@ func (c *serverServiceClient) CreateServerCredential(ctx context.Context, req *v
 
 // ServerServiceHandler is an implementation of the emas.admin.v1.ServerService service.
 type ServerServiceHandler interface {
+	// ListServers pages through the MCP servers in policy, by name.
+	ListServers(context.Context, *v1.ListServersRequest) (*v1.ListServersResponse, error)
 	// CreateServerCredential makes the credential that opens one server's feed
 	// and introspection, and nothing else. Only its hash is kept.
 	CreateServerCredential(context.Context, *v1.CreateServerCredentialRequest) (*v1.CreateServerCredentialResponse, error)
@@ -93,6 +116,12 @@ type ServerServiceHandler interface {
 // and JSON codecs. They also support gzip compression.
 func NewServerServiceHandler(svc ServerServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
 	serverServiceMethods := v1.File_emas_admin_v1_servers_proto.Services().ByName("ServerService").Methods()
+	serverServiceListServersHandler := connect.NewUnaryHandlerSimple(
+		ServerServiceListServersProcedure,
+		svc.ListServers,
+		connect.WithSchema(serverServiceMethods.ByName("ListServers")),
+		connect.WithHandlerOptions(opts...),
+	)
 	serverServiceCreateServerCredentialHandler := connect.NewUnaryHandlerSimple(
 		ServerServiceCreateServerCredentialProcedure,
 		svc.CreateServerCredential,
@@ -101,6 +130,8 @@ func NewServerServiceHandler(svc ServerServiceHandler, opts ...connect.HandlerOp
 	)
 	return "/emas.admin.v1.ServerService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case ServerServiceListServersProcedure:
+			serverServiceListServersHandler.ServeHTTP(w, r)
 		case ServerServiceCreateServerCredentialProcedure:
 			serverServiceCreateServerCredentialHandler.ServeHTTP(w, r)
 		default:
@@ -111,6 +142,10 @@ func NewServerServiceHandler(svc ServerServiceHandler, opts ...connect.HandlerOp
 
 // UnimplementedServerServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedServerServiceHandler struct{}
+
+func (UnimplementedServerServiceHandler) ListServers(context.Context, *v1.ListServersRequest) (*v1.ListServersResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.ServerService.ListServers is not implemented"))
+}
 
 func (UnimplementedServerServiceHandler) CreateServerCredential(context.Context, *v1.CreateServerCredentialRequest) (*v1.CreateServerCredentialResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.ServerService.CreateServerCredential is not implemented"))

@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math/rand/v2"
+	"slices"
+
+	"connectrpc.com/connect"
+
+	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/policy"
+	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+)
+
+const (
+	emailsShown = 20
+	// Past this many people who lose something, their grants are counted in a sample.
+	sampleSize = 1000
+)
+
+// A loser is a person whose grants a new policy may end.
+type loser struct {
+	id string
+	policy.Principal
+}
+
+// A tally gathers all to whom each effect happens.
+type tally map[*policy.Effect]*adminv1.AccessChange
+
+func (t tally) of(e *policy.Effect) *adminv1.AccessChange {
+	change := t[e]
+	if change == nil {
+		change = &adminv1.AccessChange{Server: e.Server, Clients: e.Clients, Gains: e.Gains, Loses: e.Loses, Reconnect: e.Reconnect}
+		t[e] = change
+	}
+	return change
+}
+
+func (t tally) sorted() []*adminv1.AccessChange {
+	return slices.SortedFunc(maps.Values(t), func(a, b *adminv1.AccessChange) int {
+		return cmp.Or(cmp.Compare(a.Server, b.Server), slices.Compare(b.Loses, a.Loses), slices.Compare(a.Gains, b.Gains), slices.Compare(a.Clients, b.Clients))
+	})
+}
+
+// PlanPolicy implements the RPC.
+func (a *API) PlanPolicy(ctx context.Context, r *adminv1.PlanPolicyRequest) (*adminv1.PlanPolicyResponse, error) {
+	if r.Policy == nil {
+		return nil, connect.NewError(connect.CodeInvalidArgument, errNoPolicy)
+	}
+	next, err := a.Registry.Vet(r.Policy)
+	if err != nil {
+		return nil, err
+	}
+	state := callFrom(ctx).state
+	plan := &adminv1.PlanPolicyResponse{
+		BaseVersion: state.PolicyVersion, Edits: policy.Edits(state.Policy.Doc, next.Doc),
+		ChangesAdmins: state.Policy.ChangesAdmins(next), Warnings: problemProtos(next.Warnings()),
+	}
+	diff, changes := state.Policy.Diff(next), tally{}
+	if len(diff.Members) == 0 {
+		return plan, nil
+	}
+	for _, m := range diff.Members {
+		for _, e := range diff.Of(m.Principal()) {
+			changes.of(e).Members = append(changes.of(e).Members, m.String())
+		}
+	}
+	var losers []loser
+	err = a.Directory.Everyone(ctx, func(p *directory.Person, who policy.Principal) {
+		var gains, loses bool
+		for _, e := range diff.Of(who) {
+			gains, loses = gains || len(e.Gains) > 0, loses || len(e.Loses) > 0 || e.Reconnect
+			change := changes.of(e)
+			if change.People++; change.People <= emailsShown {
+				change.Emails = append(change.Emails, cmp.Or(p.Email, p.ID))
+			}
+		}
+		if gains {
+			plan.PeopleGaining++
+		}
+		if loses {
+			losers = append(losers, loser{p.ID, who})
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	plan.Changes, plan.PeopleLosing = changes.sorted(), uint32(len(losers))
+	if plan.GrantsEstimated = len(losers) > sampleSize && !r.Exact; plan.GrantsEstimated {
+		// Seeded, so that the same plan reads the same twice.
+		rand.New(rand.NewPCG(0, 0)).Shuffle(len(losers), func(i, j int) { losers[i], losers[j] = losers[j], losers[i] })
+		losers = losers[:sampleSize]
+	}
+	ending, err := a.grantsEnding(ctx, next, losers)
+	plan.GrantsEnding = uint32(ending * int(plan.PeopleLosing) / max(len(losers), 1))
+	return plan, err
+}
+
+func (a *API) grantsEnding(ctx context.Context, next *policy.Policy, losers []loser) (count int, err error) {
+	state := callFrom(ctx).state
+	for _, l := range losers {
+		live, err := a.Grants.Live(ctx, state, l.id)
+		if err := cmp.Or(err, ctx.Err()); err != nil {
+			return 0, err
+		}
+		for _, g := range live {
+			if state.Policy.Honours(l.Principal, g.Client, g.Resource, g.Scopes) && !next.Honours(l.Principal, g.Client, g.Resource, g.Scopes) {
+				count++
+			}
+		}
+	}
+	return count, nil
+}
