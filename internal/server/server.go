@@ -178,6 +178,7 @@ func (s *Server) serve() error {
 		Config: cfg, Registry: v.Registry, Directory: v.Directory, Clients: v.Clients, Grants: v.Grants,
 		Audit: v.Audit, Logger: s.options.Logger,
 	}
+	s.startConsole(public, private, api)
 	err := errors.Join(s.startOffboarding(public, api), s.startAdmins(public, private, api), s.startCustody(api), s.startEvidence(api))
 	if err != nil {
 		return err
