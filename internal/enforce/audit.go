@@ -8,11 +8,12 @@ import (
 	"time"
 )
 
-// audit logs the call's one event, which holds no token, argument or result.
+// audit counts the call and logs its one event, which holds no token, argument or result.
 func (g *Guard) audit(c *call) {
 	if c.claims == nil && !g.strangers.Allow() {
 		return
 	}
+	g.usage.count(c)
 	attrs := make([]slog.Attr, 0, 16)
 	add := func(key, value string) {
 		const longest = 512

@@ -80,6 +80,7 @@ type Guard struct {
 	sessions  sessionKey
 	limits    rateLimits
 	tools     liveTools
+	usage     tally
 	strangers *rate.Limiter // of log lines about callers with no token of ours
 
 	stop    context.CancelFunc
@@ -111,6 +112,7 @@ func start(cfg Config, t timing) (*Guard, error) {
 		sessions:  newSessionKey(cfg.ClientSecret),
 		limits:    rateLimits{buckets: newBuckets()},
 		tools:     liveTools{lists: newToolLists()},
+		usage:     tally{rows: map[usageKey]*feedv1.Usage{}, features: map[string]bool{}},
 		strangers: rate.NewLimiter(50, 500),
 		stop:      stop,
 	}
@@ -118,6 +120,7 @@ func start(cfg Config, t timing) (*Guard, error) {
 	g.running.Go(func() { g.follow(ctx) })
 	g.running.Go(func() { g.confirm(ctx) })
 	g.running.Go(func() { g.patrol(ctx) })
+	g.running.Go(func() { g.reportUsage(ctx) })
 	return g, nil
 }
 

@@ -26,6 +26,7 @@ func (r *reply) edit(member mcpwire.Member, value jsontext.Value) jsontext.Value
 
 func (r *reply) editMethod(value jsontext.Value) jsontext.Value {
 	method, _ := jsontext.AppendUnquote(nil, value) // what is no string is no method
+	r.guard.usage.notice(deprecatedMethods[string(method)])
 	switch string(method) {
 	case "notifications/tools/list_changed":
 		r.guard.tools.forget()

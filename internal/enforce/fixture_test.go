@@ -72,6 +72,8 @@ func keySet(s *token.Signer) []byte {
 
 // An issuer is a feed that sends only what the test tells it to. A nil message ends the stream.
 type issuer struct {
+	feedv1connect.UnimplementedFeedServiceHandler
+
 	url      string
 	signer   *token.Signer
 	rules    *feedv1.Rules

@@ -35,6 +35,7 @@ type Message struct {
 	Revision string
 	Session  string
 	Cursor   string
+	Name     string // of a prompt
 	// Header replaces the headers that the rest implies.
 	Header http.Header
 }
@@ -70,6 +71,9 @@ func (m Message) body() string {
 	case m.Revision >= mcpwire.Revision:
 		params = append(params, fmt.Sprintf(`"_meta":{%q:%q,"io.modelcontextprotocol/clientCapabilities":{},"io.modelcontextprotocol/clientInfo":%s}`,
 			mcpwire.VersionKey, m.Revision, identity))
+	}
+	if m.Name != "" {
+		params = append(params, fmt.Sprintf(`"name":%q`, m.Name))
 	}
 	if m.Cursor != "" {
 		cursor, _ := jsontext.AppendQuote(nil, m.Cursor) // it came from JSON

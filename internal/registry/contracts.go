@@ -20,6 +20,14 @@ type Contract struct {
 	Actor string
 }
 
+// IfAny returns the tools, or nil if they were never approved or seen.
+func (c Contract) IfAny() *contract.Contract {
+	if c.Time.IsZero() {
+		return nil
+	}
+	return c.Contract
+}
+
 type storedContract struct {
 	File  string    `json:"file"`
 	Time  time.Time `json:"time"`

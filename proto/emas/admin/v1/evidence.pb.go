@@ -9,7 +9,10 @@ package adminv1
 import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
+	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
+	sync "sync"
 	unsafe "unsafe"
 )
 
@@ -20,20 +23,919 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Finding is one piece of evidence, or the lack of it.
+type Finding struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What it is about, such as audience.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// pass, warn or fail if it was measured; recorded if it is in emas's records;
+	// attested if it is somebody's word; otherwise no_evidence.
+	Status string `protobuf:"bytes,2,opt,name=status,proto3" json:"status,omitempty"`
+	// What was found.
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// What to do about it.
+	Fix string `protobuf:"bytes,4,opt,name=fix,proto3" json:"fix,omitempty"`
+	// When it was measured or attested.
+	Time          *timestamppb.Timestamp `protobuf:"bytes,5,opt,name=time,proto3" json:"time,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Finding) Reset() {
+	*x = Finding{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Finding) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Finding) ProtoMessage() {}
+
+func (x *Finding) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Finding.ProtoReflect.Descriptor instead.
+func (*Finding) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Finding) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Finding) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *Finding) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Finding) GetFix() string {
+	if x != nil {
+		return x.Fix
+	}
+	return ""
+}
+
+func (x *Finding) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+// CheckServerRequest names a server.
+type CheckServerRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// How long it may take to refuse a revoked token. Default: 5s. At most 45s.
+	Patience      *durationpb.Duration `protobuf:"bytes,2,opt,name=patience,proto3" json:"patience,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckServerRequest) Reset() {
+	*x = CheckServerRequest{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckServerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckServerRequest) ProtoMessage() {}
+
+func (x *CheckServerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckServerRequest.ProtoReflect.Descriptor instead.
+func (*CheckServerRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *CheckServerRequest) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *CheckServerRequest) GetPatience() *durationpb.Duration {
+	if x != nil {
+		return x.Patience
+	}
+	return nil
+}
+
+// CheckServerResponse is the result of a check.
+type CheckServerResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The URL that was checked.
+	Resource string `protobuf:"bytes,1,opt,name=resource,proto3" json:"resource,omitempty"`
+	// One for each topic.
+	Findings      []*Finding `protobuf:"bytes,2,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CheckServerResponse) Reset() {
+	*x = CheckServerResponse{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CheckServerResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CheckServerResponse) ProtoMessage() {}
+
+func (x *CheckServerResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CheckServerResponse.ProtoReflect.Descriptor instead.
+func (*CheckServerResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *CheckServerResponse) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *CheckServerResponse) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
+// GetInventoryRequest names a client, a person, or a person through a client.
+type GetInventoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A client's name or client_id.
+	Agent string `protobuf:"bytes,1,opt,name=agent,proto3" json:"agent,omitempty"`
+	// An email, employee number or id.
+	User          string `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInventoryRequest) Reset() {
+	*x = GetInventoryRequest{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInventoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInventoryRequest) ProtoMessage() {}
+
+func (x *GetInventoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInventoryRequest.ProtoReflect.Descriptor instead.
+func (*GetInventoryRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *GetInventoryRequest) GetAgent() string {
+	if x != nil {
+		return x.Agent
+	}
+	return ""
+}
+
+func (x *GetInventoryRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+// GetInventoryResponse lists the servers that can be reached or have been.
+type GetInventoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In the policy's order.
+	Servers []*Reach `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
+	// There was more use than the 10,000 records that were read.
+	Truncated bool `protobuf:"varint,2,opt,name=truncated,proto3" json:"truncated,omitempty"`
+	// Why the person lacks access that the policy may give them.
+	Caveat        string `protobuf:"bytes,3,opt,name=caveat,proto3" json:"caveat,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetInventoryResponse) Reset() {
+	*x = GetInventoryResponse{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetInventoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetInventoryResponse) ProtoMessage() {}
+
+func (x *GetInventoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetInventoryResponse.ProtoReflect.Descriptor instead.
+func (*GetInventoryResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *GetInventoryResponse) GetServers() []*Reach {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+func (x *GetInventoryResponse) GetTruncated() bool {
+	if x != nil {
+		return x.Truncated
+	}
+	return false
+}
+
+func (x *GetInventoryResponse) GetCaveat() string {
+	if x != nil {
+		return x.Caveat
+	}
+	return ""
+}
+
+// Reach is the access to one server, and the use of it.
+type Reach struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
+	// Its URL.
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// As its register attests.
+	Transport string `protobuf:"bytes,3,opt,name=transport,proto3" json:"transport,omitempty"`
+	// The account that it runs under, as its register attests.
+	ExecutionIdentity string `protobuf:"bytes,4,opt,name=execution_identity,json=executionIdentity,proto3" json:"execution_identity,omitempty"`
+	// The roles that give access now.
+	Roles []string `protobuf:"bytes,5,rep,name=roles,proto3" json:"roles,omitempty"`
+	// The most that they give.
+	Scopes []string `protobuf:"bytes,6,rep,name=scopes,proto3" json:"scopes,omitempty"`
+	// The clients that they give it through.
+	Clients []string `protobuf:"bytes,7,rep,name=clients,proto3" json:"clients,omitempty"`
+	// The servers that this one may call for its caller.
+	Onward []string `protobuf:"bytes,8,rep,name=onward,proto3" json:"onward,omitempty"`
+	// Since when guards have reported. If unset, there is no evidence of use or of none.
+	ReportedSince *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=reported_since,json=reportedSince,proto3" json:"reported_since,omitempty"`
+	// What they have reported, latest first.
+	Visits []*Visit `protobuf:"bytes,10,rep,name=visits,proto3" json:"visits,omitempty"`
+	// Some use was not recorded, because a limit was reached.
+	Incomplete    bool `protobuf:"varint,11,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Reach) Reset() {
+	*x = Reach{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Reach) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Reach) ProtoMessage() {}
+
+func (x *Reach) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Reach.ProtoReflect.Descriptor instead.
+func (*Reach) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Reach) GetServer() string {
+	if x != nil {
+		return x.Server
+	}
+	return ""
+}
+
+func (x *Reach) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *Reach) GetTransport() string {
+	if x != nil {
+		return x.Transport
+	}
+	return ""
+}
+
+func (x *Reach) GetExecutionIdentity() string {
+	if x != nil {
+		return x.ExecutionIdentity
+	}
+	return ""
+}
+
+func (x *Reach) GetRoles() []string {
+	if x != nil {
+		return x.Roles
+	}
+	return nil
+}
+
+func (x *Reach) GetScopes() []string {
+	if x != nil {
+		return x.Scopes
+	}
+	return nil
+}
+
+func (x *Reach) GetClients() []string {
+	if x != nil {
+		return x.Clients
+	}
+	return nil
+}
+
+func (x *Reach) GetOnward() []string {
+	if x != nil {
+		return x.Onward
+	}
+	return nil
+}
+
+func (x *Reach) GetReportedSince() *timestamppb.Timestamp {
+	if x != nil {
+		return x.ReportedSince
+	}
+	return nil
+}
+
+func (x *Reach) GetVisits() []*Visit {
+	if x != nil {
+		return x.Visits
+	}
+	return nil
+}
+
+func (x *Reach) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+// Visit is one identity's use of a server through one client.
+type Visit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A person's id, or the client's when it acted for itself.
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The person's email.
+	Email string `protobuf:"bytes,2,opt,name=email,proto3" json:"email,omitempty"`
+	// The client.
+	ClientId string `protobuf:"bytes,3,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// The tools that were called.
+	Tools []string `protobuf:"bytes,4,rep,name=tools,proto3" json:"tools,omitempty"`
+	// How many requests were let through.
+	Requests uint64 `protobuf:"varint,5,opt,name=requests,proto3" json:"requests,omitempty"`
+	// When the last was.
+	Last          *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Visit) Reset() {
+	*x = Visit{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Visit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Visit) ProtoMessage() {}
+
+func (x *Visit) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Visit.ProtoReflect.Descriptor instead.
+func (*Visit) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Visit) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Visit) GetEmail() string {
+	if x != nil {
+		return x.Email
+	}
+	return ""
+}
+
+func (x *Visit) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Visit) GetTools() []string {
+	if x != nil {
+		return x.Tools
+	}
+	return nil
+}
+
+func (x *Visit) GetRequests() uint64 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *Visit) GetLast() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+// GetReportRequest chooses servers.
+type GetReportRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Their names in policy. Default: all.
+	Servers       []string `protobuf:"bytes,1,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReportRequest) Reset() {
+	*x = GetReportRequest{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReportRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReportRequest) ProtoMessage() {}
+
+func (x *GetReportRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReportRequest.ProtoReflect.Descriptor instead.
+func (*GetReportRequest) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *GetReportRequest) GetServers() []string {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+// GetReportResponse is the report.
+type GetReportResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The deployment that it is about.
+	Issuer string `protobuf:"bytes,1,opt,name=issuer,proto3" json:"issuer,omitempty"`
+	// When it was made.
+	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
+	// The policy in force.
+	PolicyVersion uint32 `protobuf:"varint,3,opt,name=policy_version,json=policyVersion,proto3" json:"policy_version,omitempty"`
+	// The answers for each server.
+	Servers       []*ServerReview `protobuf:"bytes,4,rep,name=servers,proto3" json:"servers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetReportResponse) Reset() {
+	*x = GetReportResponse{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetReportResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetReportResponse) ProtoMessage() {}
+
+func (x *GetReportResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetReportResponse.ProtoReflect.Descriptor instead.
+func (*GetReportResponse) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *GetReportResponse) GetIssuer() string {
+	if x != nil {
+		return x.Issuer
+	}
+	return ""
+}
+
+func (x *GetReportResponse) GetTime() *timestamppb.Timestamp {
+	if x != nil {
+		return x.Time
+	}
+	return nil
+}
+
+func (x *GetReportResponse) GetPolicyVersion() uint32 {
+	if x != nil {
+		return x.PolicyVersion
+	}
+	return 0
+}
+
+func (x *GetReportResponse) GetServers() []*ServerReview {
+	if x != nil {
+		return x.Servers
+	}
+	return nil
+}
+
+// ServerReview is the seven answers for one server.
+type ServerReview struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its name in policy.
+	Name string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// Its URL.
+	Resource string `protobuf:"bytes,2,opt,name=resource,proto3" json:"resource,omitempty"`
+	// The same questions, in the same order, for every server.
+	Answers       []*ReviewAnswer `protobuf:"bytes,3,rep,name=answers,proto3" json:"answers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ServerReview) Reset() {
+	*x = ServerReview{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ServerReview) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ServerReview) ProtoMessage() {}
+
+func (x *ServerReview) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ServerReview.ProtoReflect.Descriptor instead.
+func (*ServerReview) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ServerReview) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *ServerReview) GetResource() string {
+	if x != nil {
+		return x.Resource
+	}
+	return ""
+}
+
+func (x *ServerReview) GetAnswers() []*ReviewAnswer {
+	if x != nil {
+		return x.Answers
+	}
+	return nil
+}
+
+// ReviewAnswer is the evidence on one question.
+type ReviewAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A word or two for it.
+	Title string `protobuf:"bytes,1,opt,name=title,proto3" json:"title,omitempty"`
+	// The question.
+	Question string `protobuf:"bytes,2,opt,name=question,proto3" json:"question,omitempty"`
+	// The weakest status among the findings.
+	Status string `protobuf:"bytes,3,opt,name=status,proto3" json:"status,omitempty"`
+	// The evidence.
+	Findings      []*Finding `protobuf:"bytes,4,rep,name=findings,proto3" json:"findings,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReviewAnswer) Reset() {
+	*x = ReviewAnswer{}
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReviewAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReviewAnswer) ProtoMessage() {}
+
+func (x *ReviewAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_admin_v1_evidence_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReviewAnswer.ProtoReflect.Descriptor instead.
+func (*ReviewAnswer) Descriptor() ([]byte, []int) {
+	return file_emas_admin_v1_evidence_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ReviewAnswer) GetTitle() string {
+	if x != nil {
+		return x.Title
+	}
+	return ""
+}
+
+func (x *ReviewAnswer) GetQuestion() string {
+	if x != nil {
+		return x.Question
+	}
+	return ""
+}
+
+func (x *ReviewAnswer) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *ReviewAnswer) GetFindings() []*Finding {
+	if x != nil {
+		return x.Findings
+	}
+	return nil
+}
+
 var File_emas_admin_v1_evidence_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_evidence_proto_rawDesc = "" +
 	"\n" +
-	"\x1cemas/admin/v1/evidence.proto\x12\remas.admin.v12\x11\n" +
-	"\x0fEvidenceServiceB;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"\x1cemas/admin/v1/evidence.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x91\x01\n" +
+	"\aFinding\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x16\n" +
+	"\x06status\x18\x02 \x01(\tR\x06status\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x10\n" +
+	"\x03fix\x18\x04 \x01(\tR\x03fix\x12.\n" +
+	"\x04time\x18\x05 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\"c\n" +
+	"\x12CheckServerRequest\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x125\n" +
+	"\bpatience\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bpatience\"e\n" +
+	"\x13CheckServerResponse\x12\x1a\n" +
+	"\bresource\x18\x01 \x01(\tR\bresource\x122\n" +
+	"\bfindings\x18\x02 \x03(\v2\x16.emas.admin.v1.FindingR\bfindings\"?\n" +
+	"\x13GetInventoryRequest\x12\x14\n" +
+	"\x05agent\x18\x01 \x01(\tR\x05agent\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\"|\n" +
+	"\x14GetInventoryResponse\x12.\n" +
+	"\aservers\x18\x01 \x03(\v2\x14.emas.admin.v1.ReachR\aservers\x12\x1c\n" +
+	"\ttruncated\x18\x02 \x01(\bR\ttruncated\x12\x16\n" +
+	"\x06caveat\x18\x03 \x01(\tR\x06caveat\"\xf9\x02\n" +
+	"\x05Reach\x12\x16\n" +
+	"\x06server\x18\x01 \x01(\tR\x06server\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x12\x1c\n" +
+	"\ttransport\x18\x03 \x01(\tR\ttransport\x12-\n" +
+	"\x12execution_identity\x18\x04 \x01(\tR\x11executionIdentity\x12\x14\n" +
+	"\x05roles\x18\x05 \x03(\tR\x05roles\x12\x16\n" +
+	"\x06scopes\x18\x06 \x03(\tR\x06scopes\x12\x18\n" +
+	"\aclients\x18\a \x03(\tR\aclients\x12\x16\n" +
+	"\x06onward\x18\b \x03(\tR\x06onward\x12A\n" +
+	"\x0ereported_since\x18\t \x01(\v2\x1a.google.protobuf.TimestampR\rreportedSince\x12,\n" +
+	"\x06visits\x18\n" +
+	" \x03(\v2\x14.emas.admin.v1.VisitR\x06visits\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\v \x01(\bR\n" +
+	"incomplete\"\xb6\x01\n" +
+	"\x05Visit\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x14\n" +
+	"\x05email\x18\x02 \x01(\tR\x05email\x12\x1b\n" +
+	"\tclient_id\x18\x03 \x01(\tR\bclientId\x12\x14\n" +
+	"\x05tools\x18\x04 \x03(\tR\x05tools\x12\x1a\n" +
+	"\brequests\x18\x05 \x01(\x04R\brequests\x12.\n" +
+	"\x04last\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\x04last\",\n" +
+	"\x10GetReportRequest\x12\x18\n" +
+	"\aservers\x18\x01 \x03(\tR\aservers\"\xb9\x01\n" +
+	"\x11GetReportResponse\x12\x16\n" +
+	"\x06issuer\x18\x01 \x01(\tR\x06issuer\x12.\n" +
+	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12%\n" +
+	"\x0epolicy_version\x18\x03 \x01(\rR\rpolicyVersion\x125\n" +
+	"\aservers\x18\x04 \x03(\v2\x1b.emas.admin.v1.ServerReviewR\aservers\"u\n" +
+	"\fServerReview\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n" +
+	"\bresource\x18\x02 \x01(\tR\bresource\x125\n" +
+	"\aanswers\x18\x03 \x03(\v2\x1b.emas.admin.v1.ReviewAnswerR\aanswers\"\x8c\x01\n" +
+	"\fReviewAnswer\x12\x14\n" +
+	"\x05title\x18\x01 \x01(\tR\x05title\x12\x1a\n" +
+	"\bquestion\x18\x02 \x01(\tR\bquestion\x12\x16\n" +
+	"\x06status\x18\x03 \x01(\tR\x06status\x122\n" +
+	"\bfindings\x18\x04 \x03(\v2\x16.emas.admin.v1.FindingR\bfindings2\xa2\x02\n" +
+	"\x0fEvidenceService\x12Z\n" +
+	"\vCheckServer\x12!.emas.admin.v1.CheckServerRequest\x1a\".emas.admin.v1.CheckServerResponse\"\x04\xc8\xf3\x18\x02\x12]\n" +
+	"\fGetInventory\x12\".emas.admin.v1.GetInventoryRequest\x1a#.emas.admin.v1.GetInventoryResponse\"\x04\xc8\xf3\x18\x02\x12T\n" +
+	"\tGetReport\x12\x1f.emas.admin.v1.GetReportRequest\x1a .emas.admin.v1.GetReportResponse\"\x04\xc8\xf3\x18\x02B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
-var file_emas_admin_v1_evidence_proto_goTypes = []any{}
+var (
+	file_emas_admin_v1_evidence_proto_rawDescOnce sync.Once
+	file_emas_admin_v1_evidence_proto_rawDescData []byte
+)
+
+func file_emas_admin_v1_evidence_proto_rawDescGZIP() []byte {
+	file_emas_admin_v1_evidence_proto_rawDescOnce.Do(func() {
+		file_emas_admin_v1_evidence_proto_rawDescData = protoimpl.X.CompressGZIP(unsafe.Slice(unsafe.StringData(file_emas_admin_v1_evidence_proto_rawDesc), len(file_emas_admin_v1_evidence_proto_rawDesc)))
+	})
+	return file_emas_admin_v1_evidence_proto_rawDescData
+}
+
+var file_emas_admin_v1_evidence_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
+var file_emas_admin_v1_evidence_proto_goTypes = []any{
+	(*Finding)(nil),               // 0: emas.admin.v1.Finding
+	(*CheckServerRequest)(nil),    // 1: emas.admin.v1.CheckServerRequest
+	(*CheckServerResponse)(nil),   // 2: emas.admin.v1.CheckServerResponse
+	(*GetInventoryRequest)(nil),   // 3: emas.admin.v1.GetInventoryRequest
+	(*GetInventoryResponse)(nil),  // 4: emas.admin.v1.GetInventoryResponse
+	(*Reach)(nil),                 // 5: emas.admin.v1.Reach
+	(*Visit)(nil),                 // 6: emas.admin.v1.Visit
+	(*GetReportRequest)(nil),      // 7: emas.admin.v1.GetReportRequest
+	(*GetReportResponse)(nil),     // 8: emas.admin.v1.GetReportResponse
+	(*ServerReview)(nil),          // 9: emas.admin.v1.ServerReview
+	(*ReviewAnswer)(nil),          // 10: emas.admin.v1.ReviewAnswer
+	(*timestamppb.Timestamp)(nil), // 11: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 12: google.protobuf.Duration
+}
 var file_emas_admin_v1_evidence_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	11, // 0: emas.admin.v1.Finding.time:type_name -> google.protobuf.Timestamp
+	12, // 1: emas.admin.v1.CheckServerRequest.patience:type_name -> google.protobuf.Duration
+	0,  // 2: emas.admin.v1.CheckServerResponse.findings:type_name -> emas.admin.v1.Finding
+	5,  // 3: emas.admin.v1.GetInventoryResponse.servers:type_name -> emas.admin.v1.Reach
+	11, // 4: emas.admin.v1.Reach.reported_since:type_name -> google.protobuf.Timestamp
+	6,  // 5: emas.admin.v1.Reach.visits:type_name -> emas.admin.v1.Visit
+	11, // 6: emas.admin.v1.Visit.last:type_name -> google.protobuf.Timestamp
+	11, // 7: emas.admin.v1.GetReportResponse.time:type_name -> google.protobuf.Timestamp
+	9,  // 8: emas.admin.v1.GetReportResponse.servers:type_name -> emas.admin.v1.ServerReview
+	10, // 9: emas.admin.v1.ServerReview.answers:type_name -> emas.admin.v1.ReviewAnswer
+	0,  // 10: emas.admin.v1.ReviewAnswer.findings:type_name -> emas.admin.v1.Finding
+	1,  // 11: emas.admin.v1.EvidenceService.CheckServer:input_type -> emas.admin.v1.CheckServerRequest
+	3,  // 12: emas.admin.v1.EvidenceService.GetInventory:input_type -> emas.admin.v1.GetInventoryRequest
+	7,  // 13: emas.admin.v1.EvidenceService.GetReport:input_type -> emas.admin.v1.GetReportRequest
+	2,  // 14: emas.admin.v1.EvidenceService.CheckServer:output_type -> emas.admin.v1.CheckServerResponse
+	4,  // 15: emas.admin.v1.EvidenceService.GetInventory:output_type -> emas.admin.v1.GetInventoryResponse
+	8,  // 16: emas.admin.v1.EvidenceService.GetReport:output_type -> emas.admin.v1.GetReportResponse
+	14, // [14:17] is the sub-list for method output_type
+	11, // [11:14] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_evidence_proto_init() }
@@ -41,18 +943,20 @@ func file_emas_admin_v1_evidence_proto_init() {
 	if File_emas_admin_v1_evidence_proto != nil {
 		return
 	}
+	file_emas_admin_v1_permission_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_evidence_proto_rawDesc), len(file_emas_admin_v1_evidence_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   0,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
 		GoTypes:           file_emas_admin_v1_evidence_proto_goTypes,
 		DependencyIndexes: file_emas_admin_v1_evidence_proto_depIdxs,
+		MessageInfos:      file_emas_admin_v1_evidence_proto_msgTypes,
 	}.Build()
 	File_emas_admin_v1_evidence_proto = out.File
 	file_emas_admin_v1_evidence_proto_goTypes = nil

@@ -463,6 +463,190 @@ func (*ConfirmResponse) Descriptor() ([]byte, []int) {
 	return file_emas_feed_v1_feed_proto_rawDescGZIP(), []int{6}
 }
 
+// ReportUsageRequest is what a guard has let through since its last report.
+// An empty one says that the guard is counting.
+type ReportUsageRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// At most 400.
+	Usage []*Usage `protobuf:"bytes,1,rep,name=usage,proto3" json:"usage,omitempty"`
+	// Some requests were not counted, because the guard's table was full.
+	Incomplete bool `protobuf:"varint,2,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// The deprecated features that the server has used: roots, sampling or logging.
+	Features      []string `protobuf:"bytes,3,rep,name=features,proto3" json:"features,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportUsageRequest) Reset() {
+	*x = ReportUsageRequest{}
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportUsageRequest) ProtoMessage() {}
+
+func (x *ReportUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportUsageRequest.ProtoReflect.Descriptor instead.
+func (*ReportUsageRequest) Descriptor() ([]byte, []int) {
+	return file_emas_feed_v1_feed_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *ReportUsageRequest) GetUsage() []*Usage {
+	if x != nil {
+		return x.Usage
+	}
+	return nil
+}
+
+func (x *ReportUsageRequest) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *ReportUsageRequest) GetFeatures() []string {
+	if x != nil {
+		return x.Features
+	}
+	return nil
+}
+
+// Usage counts one caller's requests for one tool.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The token's subject.
+	Subject string `protobuf:"bytes,1,opt,name=subject,proto3" json:"subject,omitempty"`
+	// The token's client.
+	ClientId string `protobuf:"bytes,2,opt,name=client_id,json=clientId,proto3" json:"client_id,omitempty"`
+	// Empty for requests that call no tool.
+	Tool string `protobuf:"bytes,3,opt,name=tool,proto3" json:"tool,omitempty"`
+	// How many there were.
+	Requests uint32 `protobuf:"varint,4,opt,name=requests,proto3" json:"requests,omitempty"`
+	// When the last was, in Unix seconds.
+	Last          int64 `protobuf:"varint,5,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_emas_feed_v1_feed_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *Usage) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Usage) GetClientId() string {
+	if x != nil {
+		return x.ClientId
+	}
+	return ""
+}
+
+func (x *Usage) GetTool() string {
+	if x != nil {
+		return x.Tool
+	}
+	return ""
+}
+
+func (x *Usage) GetRequests() uint32 {
+	if x != nil {
+		return x.Requests
+	}
+	return 0
+}
+
+func (x *Usage) GetLast() int64 {
+	if x != nil {
+		return x.Last
+	}
+	return 0
+}
+
+// ReportUsageResponse is empty.
+type ReportUsageResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReportUsageResponse) Reset() {
+	*x = ReportUsageResponse{}
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReportUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReportUsageResponse) ProtoMessage() {}
+
+func (x *ReportUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_feed_v1_feed_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReportUsageResponse.ProtoReflect.Descriptor instead.
+func (*ReportUsageResponse) Descriptor() ([]byte, []int) {
+	return file_emas_feed_v1_feed_proto_rawDescGZIP(), []int{9}
+}
+
 var File_emas_feed_v1_feed_proto protoreflect.FileDescriptor
 
 const file_emas_feed_v1_feed_proto_rawDesc = "" +
@@ -497,10 +681,24 @@ const file_emas_feed_v1_feed_proto_rawDesc = "" +
 	"\x0eConfirmRequest\x12)\n" +
 	"\x05guard\x18\x01 \x01(\v2\x13.emas.feed.v1.GuardR\x05guard\x12\x1a\n" +
 	"\breceipts\x18\x02 \x03(\tR\breceipts\"\x11\n" +
-	"\x0fConfirmResponse2\x99\x01\n" +
+	"\x0fConfirmResponse\"{\n" +
+	"\x12ReportUsageRequest\x12)\n" +
+	"\x05usage\x18\x01 \x03(\v2\x13.emas.feed.v1.UsageR\x05usage\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x02 \x01(\bR\n" +
+	"incomplete\x12\x1a\n" +
+	"\bfeatures\x18\x03 \x03(\tR\bfeatures\"\x82\x01\n" +
+	"\x05Usage\x12\x18\n" +
+	"\asubject\x18\x01 \x01(\tR\asubject\x12\x1b\n" +
+	"\tclient_id\x18\x02 \x01(\tR\bclientId\x12\x12\n" +
+	"\x04tool\x18\x03 \x01(\tR\x04tool\x12\x1a\n" +
+	"\brequests\x18\x04 \x01(\rR\brequests\x12\x12\n" +
+	"\x04last\x18\x05 \x01(\x03R\x04last\"\x15\n" +
+	"\x13ReportUsageResponse2\xed\x01\n" +
 	"\vFeedService\x12B\n" +
 	"\x05Watch\x12\x1a.emas.feed.v1.WatchRequest\x1a\x1b.emas.feed.v1.WatchResponse0\x01\x12F\n" +
-	"\aConfirm\x12\x1c.emas.feed.v1.ConfirmRequest\x1a\x1d.emas.feed.v1.ConfirmResponseB9Z7github.com/emas/emas/proto/emas/feed/v1;feedv1b\x06proto3"
+	"\aConfirm\x12\x1c.emas.feed.v1.ConfirmRequest\x1a\x1d.emas.feed.v1.ConfirmResponse\x12R\n" +
+	"\vReportUsage\x12 .emas.feed.v1.ReportUsageRequest\x1a!.emas.feed.v1.ReportUsageResponseB9Z7github.com/emas/emas/proto/emas/feed/v1;feedv1b\x06proto3"
 
 var (
 	file_emas_feed_v1_feed_proto_rawDescOnce sync.Once
@@ -514,34 +712,40 @@ func file_emas_feed_v1_feed_proto_rawDescGZIP() []byte {
 	return file_emas_feed_v1_feed_proto_rawDescData
 }
 
-var file_emas_feed_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 8)
+var file_emas_feed_v1_feed_proto_msgTypes = make([]protoimpl.MessageInfo, 11)
 var file_emas_feed_v1_feed_proto_goTypes = []any{
-	(*Guard)(nil),           // 0: emas.feed.v1.Guard
-	(*WatchRequest)(nil),    // 1: emas.feed.v1.WatchRequest
-	(*WatchResponse)(nil),   // 2: emas.feed.v1.WatchResponse
-	(*Rules)(nil),           // 3: emas.feed.v1.Rules
-	(*Cutoff)(nil),          // 4: emas.feed.v1.Cutoff
-	(*ConfirmRequest)(nil),  // 5: emas.feed.v1.ConfirmRequest
-	(*ConfirmResponse)(nil), // 6: emas.feed.v1.ConfirmResponse
-	nil,                     // 7: emas.feed.v1.Rules.ApprovedToolsEntry
-	(*v1.Policy)(nil),       // 8: emas.policy.v1.Policy
+	(*Guard)(nil),               // 0: emas.feed.v1.Guard
+	(*WatchRequest)(nil),        // 1: emas.feed.v1.WatchRequest
+	(*WatchResponse)(nil),       // 2: emas.feed.v1.WatchResponse
+	(*Rules)(nil),               // 3: emas.feed.v1.Rules
+	(*Cutoff)(nil),              // 4: emas.feed.v1.Cutoff
+	(*ConfirmRequest)(nil),      // 5: emas.feed.v1.ConfirmRequest
+	(*ConfirmResponse)(nil),     // 6: emas.feed.v1.ConfirmResponse
+	(*ReportUsageRequest)(nil),  // 7: emas.feed.v1.ReportUsageRequest
+	(*Usage)(nil),               // 8: emas.feed.v1.Usage
+	(*ReportUsageResponse)(nil), // 9: emas.feed.v1.ReportUsageResponse
+	nil,                         // 10: emas.feed.v1.Rules.ApprovedToolsEntry
+	(*v1.Policy)(nil),           // 11: emas.policy.v1.Policy
 }
 var file_emas_feed_v1_feed_proto_depIdxs = []int32{
-	0, // 0: emas.feed.v1.WatchRequest.guard:type_name -> emas.feed.v1.Guard
-	3, // 1: emas.feed.v1.WatchResponse.rules:type_name -> emas.feed.v1.Rules
-	4, // 2: emas.feed.v1.WatchResponse.cutoffs:type_name -> emas.feed.v1.Cutoff
-	8, // 3: emas.feed.v1.Rules.policy:type_name -> emas.policy.v1.Policy
-	7, // 4: emas.feed.v1.Rules.approved_tools:type_name -> emas.feed.v1.Rules.ApprovedToolsEntry
-	0, // 5: emas.feed.v1.ConfirmRequest.guard:type_name -> emas.feed.v1.Guard
-	1, // 6: emas.feed.v1.FeedService.Watch:input_type -> emas.feed.v1.WatchRequest
-	5, // 7: emas.feed.v1.FeedService.Confirm:input_type -> emas.feed.v1.ConfirmRequest
-	2, // 8: emas.feed.v1.FeedService.Watch:output_type -> emas.feed.v1.WatchResponse
-	6, // 9: emas.feed.v1.FeedService.Confirm:output_type -> emas.feed.v1.ConfirmResponse
-	8, // [8:10] is the sub-list for method output_type
-	6, // [6:8] is the sub-list for method input_type
-	6, // [6:6] is the sub-list for extension type_name
-	6, // [6:6] is the sub-list for extension extendee
-	0, // [0:6] is the sub-list for field type_name
+	0,  // 0: emas.feed.v1.WatchRequest.guard:type_name -> emas.feed.v1.Guard
+	3,  // 1: emas.feed.v1.WatchResponse.rules:type_name -> emas.feed.v1.Rules
+	4,  // 2: emas.feed.v1.WatchResponse.cutoffs:type_name -> emas.feed.v1.Cutoff
+	11, // 3: emas.feed.v1.Rules.policy:type_name -> emas.policy.v1.Policy
+	10, // 4: emas.feed.v1.Rules.approved_tools:type_name -> emas.feed.v1.Rules.ApprovedToolsEntry
+	0,  // 5: emas.feed.v1.ConfirmRequest.guard:type_name -> emas.feed.v1.Guard
+	8,  // 6: emas.feed.v1.ReportUsageRequest.usage:type_name -> emas.feed.v1.Usage
+	1,  // 7: emas.feed.v1.FeedService.Watch:input_type -> emas.feed.v1.WatchRequest
+	5,  // 8: emas.feed.v1.FeedService.Confirm:input_type -> emas.feed.v1.ConfirmRequest
+	7,  // 9: emas.feed.v1.FeedService.ReportUsage:input_type -> emas.feed.v1.ReportUsageRequest
+	2,  // 10: emas.feed.v1.FeedService.Watch:output_type -> emas.feed.v1.WatchResponse
+	6,  // 11: emas.feed.v1.FeedService.Confirm:output_type -> emas.feed.v1.ConfirmResponse
+	9,  // 12: emas.feed.v1.FeedService.ReportUsage:output_type -> emas.feed.v1.ReportUsageResponse
+	10, // [10:13] is the sub-list for method output_type
+	7,  // [7:10] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_emas_feed_v1_feed_proto_init() }
@@ -555,7 +759,7 @@ func file_emas_feed_v1_feed_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_feed_v1_feed_proto_rawDesc), len(file_emas_feed_v1_feed_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   8,
+			NumMessages:   11,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

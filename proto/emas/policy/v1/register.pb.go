@@ -21,9 +21,28 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
-// Register is what a security review needs to know of a server.
+// Register is what a security review needs to know of a server. Nothing in it
+// is enforced or measured, so reports show it as attested.
 type Register struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The person or team that answers for it.
+	Owner string `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	// managed (we run another's code), external (another runs it) or custom (we wrote it).
+	Class string `protobuf:"bytes,2,opt,name=class,proto3" json:"class,omitempty"`
+	// Where its code comes from, such as a repository or a package.
+	Source string `protobuf:"bytes,3,opt,name=source,proto3" json:"source,omitempty"`
+	// The version that is deployed.
+	Version string `protobuf:"bytes,4,opt,name=version,proto3" json:"version,omitempty"`
+	// streamable-http, sse, or stdio for a local program behind a bridge.
+	Transport string `protobuf:"bytes,5,opt,name=transport,proto3" json:"transport,omitempty"`
+	// The account under which it reaches its data.
+	ExecutionIdentity string `protobuf:"bytes,6,opt,name=execution_identity,json=executionIdentity,proto3" json:"execution_identity,omitempty"`
+	// The data that it reaches.
+	Data []string `protobuf:"bytes,7,rep,name=data,proto3" json:"data,omitempty"`
+	// The day of its last review, such as 2026-09-30.
+	Reviewed string `protobuf:"bytes,8,opt,name=reviewed,proto3" json:"reviewed,omitempty"`
+	// What only its owner can know.
+	Attestations  []*Attestation `protobuf:"bytes,9,rep,name=attestations,proto3" json:"attestations,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -58,13 +77,182 @@ func (*Register) Descriptor() ([]byte, []int) {
 	return file_emas_policy_v1_register_proto_rawDescGZIP(), []int{0}
 }
 
+func (x *Register) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *Register) GetClass() string {
+	if x != nil {
+		return x.Class
+	}
+	return ""
+}
+
+func (x *Register) GetSource() string {
+	if x != nil {
+		return x.Source
+	}
+	return ""
+}
+
+func (x *Register) GetVersion() string {
+	if x != nil {
+		return x.Version
+	}
+	return ""
+}
+
+func (x *Register) GetTransport() string {
+	if x != nil {
+		return x.Transport
+	}
+	return ""
+}
+
+func (x *Register) GetExecutionIdentity() string {
+	if x != nil {
+		return x.ExecutionIdentity
+	}
+	return ""
+}
+
+func (x *Register) GetData() []string {
+	if x != nil {
+		return x.Data
+	}
+	return nil
+}
+
+func (x *Register) GetReviewed() string {
+	if x != nil {
+		return x.Reviewed
+	}
+	return ""
+}
+
+func (x *Register) GetAttestations() []*Attestation {
+	if x != nil {
+		return x.Attestations
+	}
+	return nil
+}
+
+// Attestation is somebody's dated word.
+type Attestation struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// handles, migration, approvals or evaluation.
+	Topic string `protobuf:"bytes,1,opt,name=topic,proto3" json:"topic,omitempty"`
+	// What is attested.
+	Statement string `protobuf:"bytes,2,opt,name=statement,proto3" json:"statement,omitempty"`
+	// Who says so and, for a migration, who will do it.
+	By string `protobuf:"bytes,3,opt,name=by,proto3" json:"by,omitempty"`
+	// The day on which they said so.
+	Date string `protobuf:"bytes,4,opt,name=date,proto3" json:"date,omitempty"`
+	// For a migration: roots, sampling, logging, dynamic_registration or http_sse.
+	Feature string `protobuf:"bytes,5,opt,name=feature,proto3" json:"feature,omitempty"`
+	// For a migration: the day by which it will be done.
+	Due           string `protobuf:"bytes,6,opt,name=due,proto3" json:"due,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attestation) Reset() {
+	*x = Attestation{}
+	mi := &file_emas_policy_v1_register_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attestation) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attestation) ProtoMessage() {}
+
+func (x *Attestation) ProtoReflect() protoreflect.Message {
+	mi := &file_emas_policy_v1_register_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attestation.ProtoReflect.Descriptor instead.
+func (*Attestation) Descriptor() ([]byte, []int) {
+	return file_emas_policy_v1_register_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Attestation) GetTopic() string {
+	if x != nil {
+		return x.Topic
+	}
+	return ""
+}
+
+func (x *Attestation) GetStatement() string {
+	if x != nil {
+		return x.Statement
+	}
+	return ""
+}
+
+func (x *Attestation) GetBy() string {
+	if x != nil {
+		return x.By
+	}
+	return ""
+}
+
+func (x *Attestation) GetDate() string {
+	if x != nil {
+		return x.Date
+	}
+	return ""
+}
+
+func (x *Attestation) GetFeature() string {
+	if x != nil {
+		return x.Feature
+	}
+	return ""
+}
+
+func (x *Attestation) GetDue() string {
+	if x != nil {
+		return x.Due
+	}
+	return ""
+}
+
 var File_emas_policy_v1_register_proto protoreflect.FileDescriptor
 
 const file_emas_policy_v1_register_proto_rawDesc = "" +
 	"\n" +
-	"\x1demas/policy/v1/register.proto\x12\x0eemas.policy.v1\"\n" +
-	"\n" +
-	"\bRegisterB=Z;github.com/emas/emas/proto/emas/policy/v1;policyv1b\x06proto3"
+	"\x1demas/policy/v1/register.proto\x12\x0eemas.policy.v1\"\xa6\x02\n" +
+	"\bRegister\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05class\x18\x02 \x01(\tR\x05class\x12\x16\n" +
+	"\x06source\x18\x03 \x01(\tR\x06source\x12\x18\n" +
+	"\aversion\x18\x04 \x01(\tR\aversion\x12\x1c\n" +
+	"\ttransport\x18\x05 \x01(\tR\ttransport\x12-\n" +
+	"\x12execution_identity\x18\x06 \x01(\tR\x11executionIdentity\x12\x12\n" +
+	"\x04data\x18\a \x03(\tR\x04data\x12\x1a\n" +
+	"\breviewed\x18\b \x01(\tR\breviewed\x12?\n" +
+	"\fattestations\x18\t \x03(\v2\x1b.emas.policy.v1.AttestationR\fattestations\"\x91\x01\n" +
+	"\vAttestation\x12\x14\n" +
+	"\x05topic\x18\x01 \x01(\tR\x05topic\x12\x1c\n" +
+	"\tstatement\x18\x02 \x01(\tR\tstatement\x12\x0e\n" +
+	"\x02by\x18\x03 \x01(\tR\x02by\x12\x12\n" +
+	"\x04date\x18\x04 \x01(\tR\x04date\x12\x18\n" +
+	"\afeature\x18\x05 \x01(\tR\afeature\x12\x10\n" +
+	"\x03due\x18\x06 \x01(\tR\x03dueB=Z;github.com/emas/emas/proto/emas/policy/v1;policyv1b\x06proto3"
 
 var (
 	file_emas_policy_v1_register_proto_rawDescOnce sync.Once
@@ -78,16 +266,18 @@ func file_emas_policy_v1_register_proto_rawDescGZIP() []byte {
 	return file_emas_policy_v1_register_proto_rawDescData
 }
 
-var file_emas_policy_v1_register_proto_msgTypes = make([]protoimpl.MessageInfo, 1)
+var file_emas_policy_v1_register_proto_msgTypes = make([]protoimpl.MessageInfo, 2)
 var file_emas_policy_v1_register_proto_goTypes = []any{
-	(*Register)(nil), // 0: emas.policy.v1.Register
+	(*Register)(nil),    // 0: emas.policy.v1.Register
+	(*Attestation)(nil), // 1: emas.policy.v1.Attestation
 }
 var file_emas_policy_v1_register_proto_depIdxs = []int32{
-	0, // [0:0] is the sub-list for method output_type
-	0, // [0:0] is the sub-list for method input_type
-	0, // [0:0] is the sub-list for extension type_name
-	0, // [0:0] is the sub-list for extension extendee
-	0, // [0:0] is the sub-list for field type_name
+	1, // 0: emas.policy.v1.Register.attestations:type_name -> emas.policy.v1.Attestation
+	1, // [1:1] is the sub-list for method output_type
+	1, // [1:1] is the sub-list for method input_type
+	1, // [1:1] is the sub-list for extension type_name
+	1, // [1:1] is the sub-list for extension extendee
+	0, // [0:1] is the sub-list for field type_name
 }
 
 func init() { file_emas_policy_v1_register_proto_init() }
@@ -101,7 +291,7 @@ func file_emas_policy_v1_register_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_policy_v1_register_proto_rawDesc), len(file_emas_policy_v1_register_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   1,
+			NumMessages:   2,
 			NumExtensions: 0,
 			NumServices:   0,
 		},

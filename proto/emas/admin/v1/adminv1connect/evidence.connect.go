@@ -6,8 +6,11 @@ package adminv1connect
 
 import (
 	connect "connectrpc.com/connect"
-	_ "github.com/emas/emas/proto/emas/admin/v1"
+	context "context"
+	errors "errors"
+	v1 "github.com/emas/emas/proto/emas/admin/v1"
 	http "net/http"
+	strings "strings"
 )
 
 // This is a compile-time assertion to ensure that this generated file and the connect package are
@@ -22,8 +25,33 @@ const (
 	EvidenceServiceName = "emas.admin.v1.EvidenceService"
 )
 
+// These constants are the fully-qualified names of the RPCs defined in this package. They're
+// exposed at runtime as Spec.Procedure and as the final two segments of the HTTP route.
+//
+// Note that these are different from the fully-qualified method names used by
+// google.golang.org/protobuf/reflect/protoreflect. To convert from these constants to
+// reflection-formatted method names, remove the leading slash and convert the remaining slash to a
+// period.
+const (
+	// EvidenceServiceCheckServerProcedure is the fully-qualified name of the EvidenceService's
+	// CheckServer RPC.
+	EvidenceServiceCheckServerProcedure = "/emas.admin.v1.EvidenceService/CheckServer"
+	// EvidenceServiceGetInventoryProcedure is the fully-qualified name of the EvidenceService's
+	// GetInventory RPC.
+	EvidenceServiceGetInventoryProcedure = "/emas.admin.v1.EvidenceService/GetInventory"
+	// EvidenceServiceGetReportProcedure is the fully-qualified name of the EvidenceService's GetReport
+	// RPC.
+	EvidenceServiceGetReportProcedure = "/emas.admin.v1.EvidenceService/GetReport"
+)
+
 // EvidenceServiceClient is a client for the emas.admin.v1.EvidenceService service.
 type EvidenceServiceClient interface {
+	// CheckServer tests a server as a client would, calling no tool, and stores the result.
+	CheckServer(context.Context, *v1.CheckServerRequest) (*v1.CheckServerResponse, error)
+	// GetInventory says which servers a client or person can reach, and has reached.
+	GetInventory(context.Context, *v1.GetInventoryRequest) (*v1.GetInventoryResponse, error)
+	// GetReport answers a review's questions from what is stored.
+	GetReport(context.Context, *v1.GetReportRequest) (*v1.GetReportResponse, error)
 }
 
 // NewEvidenceServiceClient constructs a client for the emas.admin.v1.EvidenceService service. By
@@ -34,15 +62,72 @@ type EvidenceServiceClient interface {
 // The URL supplied here should be the base URL for the Connect or gRPC server (for example,
 // http://api.acme.com or https://acme.com/grpc).
 func NewEvidenceServiceClient(httpClient connect.HTTPClient, baseURL string, opts ...connect.ClientOption) EvidenceServiceClient {
-	return &evidenceServiceClient{}
+	baseURL = strings.TrimRight(baseURL, "/")
+	evidenceServiceMethods := v1.File_emas_admin_v1_evidence_proto.Services().ByName("EvidenceService").Methods()
+	return &evidenceServiceClient{
+		checkServer: connect.NewClient[v1.CheckServerRequest, v1.CheckServerResponse](
+			httpClient,
+			baseURL+EvidenceServiceCheckServerProcedure,
+			connect.WithSchema(evidenceServiceMethods.ByName("CheckServer")),
+			connect.WithClientOptions(opts...),
+		),
+		getInventory: connect.NewClient[v1.GetInventoryRequest, v1.GetInventoryResponse](
+			httpClient,
+			baseURL+EvidenceServiceGetInventoryProcedure,
+			connect.WithSchema(evidenceServiceMethods.ByName("GetInventory")),
+			connect.WithClientOptions(opts...),
+		),
+		getReport: connect.NewClient[v1.GetReportRequest, v1.GetReportResponse](
+			httpClient,
+			baseURL+EvidenceServiceGetReportProcedure,
+			connect.WithSchema(evidenceServiceMethods.ByName("GetReport")),
+			connect.WithClientOptions(opts...),
+		),
+	}
 }
 
 // evidenceServiceClient implements EvidenceServiceClient.
 type evidenceServiceClient struct {
+	checkServer  *connect.Client[v1.CheckServerRequest, v1.CheckServerResponse]
+	getInventory *connect.Client[v1.GetInventoryRequest, v1.GetInventoryResponse]
+	getReport    *connect.Client[v1.GetReportRequest, v1.GetReportResponse]
+}
+
+// CheckServer calls emas.admin.v1.EvidenceService.CheckServer.
+func (c *evidenceServiceClient) CheckServer(ctx context.Context, req *v1.CheckServerRequest) (*v1.CheckServerResponse, error) {
+	response, err := c.checkServer.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetInventory calls emas.admin.v1.EvidenceService.GetInventory.
+func (c *evidenceServiceClient) GetInventory(ctx context.Context, req *v1.GetInventoryRequest) (*v1.GetInventoryResponse, error) {
+	response, err := c.getInventory.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetReport calls emas.admin.v1.EvidenceService.GetReport.
+func (c *evidenceServiceClient) GetReport(ctx context.Context, req *v1.GetReportRequest) (*v1.GetReportResponse, error) {
+	response, err := c.getReport.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // EvidenceServiceHandler is an implementation of the emas.admin.v1.EvidenceService service.
 type EvidenceServiceHandler interface {
+	// CheckServer tests a server as a client would, calling no tool, and stores the result.
+	CheckServer(context.Context, *v1.CheckServerRequest) (*v1.CheckServerResponse, error)
+	// GetInventory says which servers a client or person can reach, and has reached.
+	GetInventory(context.Context, *v1.GetInventoryRequest) (*v1.GetInventoryResponse, error)
+	// GetReport answers a review's questions from what is stored.
+	GetReport(context.Context, *v1.GetReportRequest) (*v1.GetReportResponse, error)
 }
 
 // NewEvidenceServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -51,8 +136,33 @@ type EvidenceServiceHandler interface {
 // By default, handlers support the Connect, gRPC, and gRPC-Web protocols with the binary Protobuf
 // and JSON codecs. They also support gzip compression.
 func NewEvidenceServiceHandler(svc EvidenceServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
+	evidenceServiceMethods := v1.File_emas_admin_v1_evidence_proto.Services().ByName("EvidenceService").Methods()
+	evidenceServiceCheckServerHandler := connect.NewUnaryHandlerSimple(
+		EvidenceServiceCheckServerProcedure,
+		svc.CheckServer,
+		connect.WithSchema(evidenceServiceMethods.ByName("CheckServer")),
+		connect.WithHandlerOptions(opts...),
+	)
+	evidenceServiceGetInventoryHandler := connect.NewUnaryHandlerSimple(
+		EvidenceServiceGetInventoryProcedure,
+		svc.GetInventory,
+		connect.WithSchema(evidenceServiceMethods.ByName("GetInventory")),
+		connect.WithHandlerOptions(opts...),
+	)
+	evidenceServiceGetReportHandler := connect.NewUnaryHandlerSimple(
+		EvidenceServiceGetReportProcedure,
+		svc.GetReport,
+		connect.WithSchema(evidenceServiceMethods.ByName("GetReport")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.admin.v1.EvidenceService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case EvidenceServiceCheckServerProcedure:
+			evidenceServiceCheckServerHandler.ServeHTTP(w, r)
+		case EvidenceServiceGetInventoryProcedure:
+			evidenceServiceGetInventoryHandler.ServeHTTP(w, r)
+		case EvidenceServiceGetReportProcedure:
+			evidenceServiceGetReportHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -61,3 +171,15 @@ func NewEvidenceServiceHandler(svc EvidenceServiceHandler, opts ...connect.Handl
 
 // UnimplementedEvidenceServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedEvidenceServiceHandler struct{}
+
+func (UnimplementedEvidenceServiceHandler) CheckServer(context.Context, *v1.CheckServerRequest) (*v1.CheckServerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.EvidenceService.CheckServer is not implemented"))
+}
+
+func (UnimplementedEvidenceServiceHandler) GetInventory(context.Context, *v1.GetInventoryRequest) (*v1.GetInventoryResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.EvidenceService.GetInventory is not implemented"))
+}
+
+func (UnimplementedEvidenceServiceHandler) GetReport(context.Context, *v1.GetReportRequest) (*v1.GetReportResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.admin.v1.EvidenceService.GetReport is not implemented"))
+}

@@ -37,6 +37,8 @@ const (
 	FeedServiceWatchProcedure = "/emas.feed.v1.FeedService/Watch"
 	// FeedServiceConfirmProcedure is the fully-qualified name of the FeedService's Confirm RPC.
 	FeedServiceConfirmProcedure = "/emas.feed.v1.FeedService/Confirm"
+	// FeedServiceReportUsageProcedure is the fully-qualified name of the FeedService's ReportUsage RPC.
+	FeedServiceReportUsageProcedure = "/emas.feed.v1.FeedService/ReportUsage"
 )
 
 // FeedServiceClient is a client for the emas.feed.v1.FeedService service.
@@ -47,6 +49,8 @@ type FeedServiceClient interface {
 	Watch(context.Context, *v1.WatchRequest) (*connect.ServerStreamForClient[v1.WatchResponse], error)
 	// Confirm reports that a guard now enforces the revocations of some receipts.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// ReportUsage adds to the evidence of who uses the server.
+	ReportUsage(context.Context, *v1.ReportUsageRequest) (*v1.ReportUsageResponse, error)
 }
 
 // NewFeedServiceClient constructs a client for the emas.feed.v1.FeedService service. By default, it
@@ -72,13 +76,20 @@ func NewFeedServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(feedServiceMethods.ByName("Confirm")),
 			connect.WithClientOptions(opts...),
 		),
+		reportUsage: connect.NewClient[v1.ReportUsageRequest, v1.ReportUsageResponse](
+			httpClient,
+			baseURL+FeedServiceReportUsageProcedure,
+			connect.WithSchema(feedServiceMethods.ByName("ReportUsage")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // feedServiceClient implements FeedServiceClient.
 type feedServiceClient struct {
-	watch   *connect.Client[v1.WatchRequest, v1.WatchResponse]
-	confirm *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
+	watch       *connect.Client[v1.WatchRequest, v1.WatchResponse]
+	confirm     *connect.Client[v1.ConfirmRequest, v1.ConfirmResponse]
+	reportUsage *connect.Client[v1.ReportUsageRequest, v1.ReportUsageResponse]
 }
 
 // Watch calls emas.feed.v1.FeedService.Watch.
@@ -95,6 +106,15 @@ func (c *feedServiceClient) Confirm(ctx context.Context, req *v1.ConfirmRequest)
 	return nil, err
 }
 
+// ReportUsage calls emas.feed.v1.FeedService.ReportUsage.
+func (c *feedServiceClient) ReportUsage(ctx context.Context, req *v1.ReportUsageRequest) (*v1.ReportUsageResponse, error) {
+	response, err := c.reportUsage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // FeedServiceHandler is an implementation of the emas.feed.v1.FeedService service.
 type FeedServiceHandler interface {
 	// Watch sends a snapshot, then each change as it happens, and an empty
@@ -103,6 +123,8 @@ type FeedServiceHandler interface {
 	Watch(context.Context, *v1.WatchRequest, *connect.ServerStream[v1.WatchResponse]) error
 	// Confirm reports that a guard now enforces the revocations of some receipts.
 	Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error)
+	// ReportUsage adds to the evidence of who uses the server.
+	ReportUsage(context.Context, *v1.ReportUsageRequest) (*v1.ReportUsageResponse, error)
 }
 
 // NewFeedServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -124,12 +146,20 @@ func NewFeedServiceHandler(svc FeedServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(feedServiceMethods.ByName("Confirm")),
 		connect.WithHandlerOptions(opts...),
 	)
+	feedServiceReportUsageHandler := connect.NewUnaryHandlerSimple(
+		FeedServiceReportUsageProcedure,
+		svc.ReportUsage,
+		connect.WithSchema(feedServiceMethods.ByName("ReportUsage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/emas.feed.v1.FeedService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case FeedServiceWatchProcedure:
 			feedServiceWatchHandler.ServeHTTP(w, r)
 		case FeedServiceConfirmProcedure:
 			feedServiceConfirmHandler.ServeHTTP(w, r)
+		case FeedServiceReportUsageProcedure:
+			feedServiceReportUsageHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -145,4 +175,8 @@ func (UnimplementedFeedServiceHandler) Watch(context.Context, *v1.WatchRequest, 
 
 func (UnimplementedFeedServiceHandler) Confirm(context.Context, *v1.ConfirmRequest) (*v1.ConfirmResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.feed.v1.FeedService.Confirm is not implemented"))
+}
+
+func (UnimplementedFeedServiceHandler) ReportUsage(context.Context, *v1.ReportUsageRequest) (*v1.ReportUsageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("emas.feed.v1.FeedService.ReportUsage is not implemented"))
 }
