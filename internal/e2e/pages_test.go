@@ -49,6 +49,7 @@ func TestPages(t *testing.T) {
 			t.Errorf("%s: got HTTP %d, want %d", name, status, want)
 		}
 		b.checkLayout(name)
+		b.requireAccessible(name)
 		b.requireNoComplaints()
 	}
 
