@@ -89,6 +89,10 @@ func (s *Server) Register(mux *http.ServeMux) {
 	mux.Handle("GET "+directory.TrialPath+"{id}", s.page(s.startTrial))
 	mux.Handle("GET "+consentPath, s.page(s.resume))
 	mux.Handle("POST "+consentPath, s.page(s.answer))
+	mux.Handle("GET "+mePath, s.page(s.me))
+	mux.Handle("POST "+disconnectPath, s.page(s.disconnect))
+	mux.Handle("POST "+signOutPath, s.page(s.signOut))
+	mux.Handle("GET "+meStylePath, look.Stylesheet(style+meStyle))
 	mux.Handle("GET /{$}", s.page(s.home))
 	mux.Handle("GET "+stylePath, look.Stylesheet(style))
 }

@@ -37,6 +37,8 @@ type visit struct {
 	authorization  *authorization
 	person         *directory.Person
 	unlistedClient string
+	// forMe is set on the employees' page and on the way to it.
+	forMe bool
 	// returnErrors sends a refusal to the client and not to the person. It is
 	// for faults in the request, which only the client's author can mend.
 	returnErrors bool
@@ -99,10 +101,13 @@ type view struct {
 	Hidden    url.Values
 	ByEmail   bool
 	Typed     string // an email whose domain is not known
+
+	ForMe bool
+	Me    *meView
 }
 
 func (s *Server) view(v *visit, title string) *view {
-	page := &view{Issuer: s.issuer, Organization: cmp.Or(s.Config.Organization, "emas"), Title: title, Person: v.person}
+	page := &view{Issuer: s.issuer, Organization: cmp.Or(s.Config.Organization, "emas"), Title: title, Person: v.person, ForMe: v.forMe}
 	a := v.authorization
 	if a == nil || a.client == nil {
 		return page
@@ -112,7 +117,7 @@ func (s *Server) view(v *visit, title string) *view {
 		page.ClientHost = uri.Host(client.ID)
 	}
 	if server := a.request.Server; server != nil {
-		page.Server, page.Resource = cmp.Or(server.Title, server.Name), server.Resource
+		page.Server, page.Resource = serverTitle(server), server.Resource
 		again := maps.Clone(a.form)
 		again.Set("prompt", "login")
 		again.Del("login_hint")
@@ -131,10 +136,6 @@ func render(v *visit, status int, name string, page *view) error {
 	v.w.WriteHeader(status)
 	_, _ = html.WriteTo(v.w) // it can only be the browser that has gone
 	return nil
-}
-
-func (s *Server) home(v *visit) error {
-	return s.showNotice(v, "Start from your MCP client", "This is where MCP clients sign you in. Add an MCP server’s URL to your client, and it will bring you here.")
 }
 
 func (s *Server) showNotice(v *visit, title, message string) error {
@@ -160,15 +161,24 @@ func (s *Server) showConsent(v *visit, d *grant.Decision, ticket string, remembe
 	if page.UserCode = a.userCode; a.userCode == "" {
 		page.RedirectHost, page.Loopback = uri.Host(a.client.redirect), uri.IsLoopbackRedirect(a.client.redirect)
 	}
-	given := server.Expand(d.Scopes)
+	page.Scopes = describeScopes(server, d.Scopes)
 	for _, scope := range server.Scopes {
-		if slices.Contains(given, scope.Name) {
-			page.Scopes = append(page.Scopes, scope)
-		} else if slices.Contains(a.request.Scopes, scope.Name) || slices.Contains(d.Unmet, scope) {
+		if !slices.Contains(page.Scopes, scope) && (slices.Contains(a.request.Scopes, scope.Name) || slices.Contains(d.Unmet, scope)) {
 			page.Withheld = append(page.Withheld, scope)
 		}
 	}
 	return render(v, http.StatusOK, "consent.html", page)
+}
+
+// contactURL returns a link to a contact that is an email or a web address, or else "".
+func contactURL(contact, subject string) string {
+	if address, err := mail.ParseAddress(contact); err == nil {
+		return "mailto:" + address.Address + "?subject=" + url.PathEscape(subject)
+	}
+	if strings.HasPrefix(contact, "https://") {
+		return contact
+	}
+	return ""
 }
 
 // refuse tells the person or the client. It never redirects to an address that
@@ -193,6 +203,9 @@ func (s *Server) refuse(v *visit, refused *refusal.Error) {
 		status, title = http.StatusBadRequest, "This client can’t be used"
 	case refusal.InvalidRequest:
 		status, title = http.StatusBadRequest, "Sign-in can’t continue"
+		if v.forMe {
+			title = "Nothing was changed"
+		}
 	case refusal.UnmetAuthentication:
 		title = "A stronger sign-in is needed"
 	}
@@ -203,11 +216,7 @@ func (s *Server) refuse(v *visit, refused *refusal.Error) {
 	if page.Contact = s.Config.Contact; a != nil && a.request.Server != nil {
 		page.Contact = cmp.Or(a.request.Server.Contact, page.Contact)
 	}
-	if address, err := mail.ParseAddress(page.Contact); err == nil {
-		page.ContactURL = "mailto:" + address.Address + "?subject=" + url.PathEscape("MCP access, reference "+ref)
-	} else if strings.HasPrefix(page.Contact, "https://") {
-		page.ContactURL = page.Contact
-	}
+	page.ContactURL = contactURL(page.Contact, "MCP access, reference "+ref)
 	if render(v, status, "refusal.html", page) != nil {
 		http.Error(v.w, describe(refused, ref), status)
 	}

@@ -28,6 +28,8 @@ type trip struct {
 	Demanded bool `json:"demanded,omitzero"`
 	// Trial is set, in place of Query, for an admin's test of the provider.
 	Trial string `json:"trial,omitzero"`
+	// ForMe is set if the trip leads to the employees' page.
+	ForMe bool `json:"for_me,omitzero"`
 }
 
 const (
@@ -63,10 +65,14 @@ func (s *Server) browserSession(v *visit) (*directory.Session, error) {
 		return nil, nil
 	}
 	session, err := s.Directory.Browser(v.ctx, v.state, cookie)
-	if session != nil {
-		v.signedIn(session.Person)
+	if session == nil || err != nil {
+		return nil, err
 	}
-	return session, err
+	if _, err := signOuts.Get(s.Store.View(v.ctx), session.SignIn.ID); !errors.Is(err, store.ErrNotFound) {
+		return nil, err
+	}
+	v.signedIn(session.Person)
+	return session, nil
 }
 
 // signIn sends the browser to an identity provider: the person's own, if they
@@ -88,7 +94,7 @@ func (s *Server) signIn(v *visit, known *directory.Person, demand idp.Demand) er
 	case provider == nil:
 		return s.showProviders(v)
 	}
-	return s.startTrip(v, provider, demand, &trip{Query: a.form.Encode(), Demanded: known != nil && demand.Fresh})
+	return s.startTrip(v, provider, demand, &trip{Query: a.form.Encode(), Demanded: known != nil && demand.Fresh, ForMe: v.forMe})
 }
 
 func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, t *trip) error {
@@ -161,8 +167,10 @@ func (s *Server) callback(v *visit) error {
 		identity, err := provider.Finish(v.ctx, answer, attempt)
 		return s.endTrial(v, t.Trial, identity, err)
 	}
-	if err := s.validateQuery(v, t.Query); err != nil {
-		return err
+	if v.forMe = t.ForMe; !v.forMe {
+		if err := s.validateQuery(v, t.Query); err != nil {
+			return err
+		}
 	}
 	identity, err := provider.Finish(v.ctx, answer, attempt)
 	if err != nil {
@@ -175,6 +183,9 @@ func (s *Server) callback(v *visit) error {
 	}
 	s.setCookie(v, sessionName, cookie, s.Config.Lifetimes.BrowserSession.AsDuration())
 	// A redirect, so that the provider's code leaves the address bar and reloading is harmless.
+	if v.forMe {
+		return s.home(v)
+	}
 	v.goTo(s.issuer + consentPath + "?ticket=" + newTicket(v, session, t.Demanded, &grant.Decision{}))
 	return nil
 }

@@ -53,7 +53,7 @@ func TestPages(t *testing.T) {
 		b.requireNoComplaints()
 	}
 
-	check("notice", b.open(e.Issuer), http.StatusOK, "Start from your MCP client")
+	check("providers-me", b.open(e.Issuer), http.StatusOK, "Sign in to see your MCP access")
 	check("unlisted-client", b.open(request("client_id", e.Web.URL+"/oauth/some-other-client/metadata.json")), http.StatusBadRequest, "some-other-client")
 	e.IdP.SetOutage(true)
 	check("outage", b.open(request("idp", "partners")), http.StatusServiceUnavailable, "Try again", "it-help@acme.example")
@@ -82,6 +82,10 @@ func TestPages(t *testing.T) {
 
 	e.IdP.SignInAs(emastest.Noor.Subject)
 	check("no-access", b.open(request("idp", "corp", "prompt", "login")), http.StatusForbidden, "You don’t have access", emastest.Noor.Email)
+
+	b.open(e.Issuer + "/me?prompt=login")
+	b.press("idp-corp")
+	b.shows("Servers you can use")
 }
 
 // checkLayout requires the page to fit each screen, and to follow its colour scheme.
