@@ -7,11 +7,12 @@ import (
 
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/journal"
+	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/revocation"
 	"github.com/emas/emas/internal/store"
 )
 
-// RaiseEpochs moves everyone's epoch up to the clock. After the store has gone
+// RaiseEpochs moves everyone's epoch well ahead. After the store has gone
 // back in time, guards hold cutoffs that would end even a person's new tokens.
 func (d *Directory) RaiseEpochs(ctx context.Context) error {
 	for cursor := ""; ; {
@@ -26,7 +27,7 @@ func (d *Directory) RaiseEpochs(ctx context.Context) error {
 		err = d.Store.Update(ctx, func(tx *store.Tx) error {
 			current, err := people.GetAll(tx, ids)
 			for _, p := range current {
-				p.Epoch = revocation.Next(p.Epoch)
+				p.Epoch = registry.Leap(p.Epoch)
 				err = errors.Join(err, p.save(tx))
 			}
 			return err

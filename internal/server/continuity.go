@@ -145,7 +145,7 @@ func (s *Server) acceptLoss(ctx context.Context, last sighting) error {
 	if err := v.Store.Update(ctx, func(tx *store.Tx) error { return v.Registry.Revoke(tx, by, revocation.All()) }); err != nil {
 		return err
 	}
-	if err := v.Registry.Outrun(ctx, by, last.Revision); err != nil {
+	if err := v.Registry.Outrun(ctx, by, registry.Leap(last.Revision)); err != nil {
 		return err
 	}
 	s.options.Logger.Warn("went on with a Redis that has lost data; apply the policy and offboard recent leavers again")
