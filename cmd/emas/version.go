@@ -1,11 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
+
+// release is set when an archive or an image is built.
+var release string
 
 func init() { commands = append(commands, (*cli).versionCommand) }
 
@@ -20,6 +24,7 @@ func (c *cli) versionCommand() *cobra.Command {
 			if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 				version = build.Main.Version
 			}
+			version = cmp.Or(release, version)
 			if c.json {
 				return printJSON(map[string]string{"version": version, "go": runtime.Version()})
 			}
