@@ -26,6 +26,7 @@ import (
 const (
 	people        = 4
 	webhookSecret = "a secret that only this lab knows"
+	scimToken     = "another secret that only this lab knows"
 )
 
 // The bystander has signed in once, and sends no traffic.
@@ -85,6 +86,7 @@ func (l *lab) configure(cfg *configv1.Config) {
 	cfg.Issuer, cfg.ShutdownDelay = l.balancer.URL, durationpb.New(1500*time.Millisecond)
 	cfg.Lifetimes = &configv1.Lifetimes{IdpRecheck: durationpb.New(20 * time.Second), AccessToken: durationpb.New(time.Hour)}
 	cfg.Webhooks = []*configv1.Webhook{{Name: "hr", Type: "bearer", Secret: webhookSecret}}
+	cfg.IdentityProviders[0].ScimToken = scimToken
 	if g := l.redis; g != nil {
 		cfg.MasterKey, cfg.Redis = strings.Repeat("A", 43)+"=", &configv1.Redis{Addrs: []string{g.nodes[0].front}}
 		if g.sentinel != nil {
