@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/emas/emas/internal/mcpwire"
 	"github.com/emas/emas/internal/policy"
@@ -39,8 +40,8 @@ func newAccess(r *rules, claims *token.Claims) access {
 
 // authorize judges the call by what the guard knows at this moment, which may be
 // long after its headers arrived. It changes nothing, so sweeps repeat it.
-func (g *Guard) authorize(c *call) (access, *refusal) {
-	r, claims, refused := g.recheckToken(c)
+func (g *Guard) authorize(c *call, pastExpiry time.Duration) (access, *refusal) {
+	r, claims, refused := g.checkToken(c.token, pastExpiry)
 	if refused != nil {
 		return access{}, refused
 	}

@@ -1,10 +1,12 @@
 package enforce
 
 import (
+	"io"
 	"net/http"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/emas/emas/internal/mcpwire"
 	"github.com/emas/emas/internal/token"
@@ -154,5 +156,41 @@ func TestEachCallIsOneEventWithoutItsArguments(t *testing.T) {
 	answer{t: t, status: len(events), body: events[0]}.want(1, `"outcome":"refused"`, "it needs [admin]")
 	if all := strings.Join(f.logged("{"), ""); strings.Contains(all, "private") || strings.Contains(all, dana) || strings.Contains(refused.body, "[admin]") {
 		t.Errorf("too much is shown in %s or in %s", all, refused.body)
+	}
+}
+
+func TestASuffixCannotHideInAQueryOrFragment(t *testing.T) {
+	f := setUp(t, "", reached)
+	f.rules.Policy.Servers[0].Scopes[0].Resources = []string{"file:///repo/*.md", "file:///docs/*", "db://tables?name=*"}
+	f.sendRules()
+	for uri, status := range map[string]int{
+		"file:///repo/a.md": 200, "file:///docs/": 200, "file:///docs/a?b": 200, "db://tables?name=users": 200,
+		"file:///repo/.env#.md": 403, "file:///repo/.env?.md": 403, "file:///docs/%2F..?x": 400,
+	} {
+		f.post(f.token("read"), readResource(uri)).want(status)
+	}
+}
+
+func TestASlowBodyCannotOutlastItsToken(t *testing.T) {
+	f := setUp(t, "", func(http.ResponseWriter, *http.Request) { t.Error("the request reached the server") })
+	expiry := time.Unix(time.Now().Unix()+2, 0)
+	body, send := io.Pipe()
+	time.AfterFunc(time.Until(expiry)+50*time.Millisecond, func() {
+		_, err := io.WriteString(send, callTool("search"))
+		send.CloseWithError(err)
+	})
+	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, f.url, body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.Header.Set("Authorization", "Bearer "+f.token("read", func(c *token.Claims) { c.Expires = expiry.Unix() }))
+	r.Header.Set("Content-Type", "application/json")
+	reply, err := http.DefaultClient.Do(r)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer reply.Body.Close()
+	if reply.StatusCode != http.StatusUnauthorized {
+		t.Errorf("got %s, want 401", reply.Status)
 	}
 }

@@ -159,8 +159,10 @@ func (g *Guard) apply(message *feedv1.WatchResponse, pending *batch) error {
 		g.log.Info("following the feed", "resource", current.server.Resource)
 	}
 	g.update(func(s *state) { s.rules, s.until, s.failure = current, time.Now().Add(g.timing.silence), nil })
-	if pending.cutoffs || pending.rules != nil {
+	if pending.rules != nil {
 		g.sweep()
+	} else if pending.cutoffs {
+		g.sweepTokens()
 	}
 	g.queueReceipts(pending.receipts)
 	*pending = batch{}

@@ -55,7 +55,7 @@ func (g *Guard) advise(c *call, checksHeaders func() error) *refusal {
 	if refused != nil {
 		return refused
 	}
-	if c.access, refused = g.authorize(c); refused != nil {
+	if c.access, refused = g.authorize(c, 0); refused != nil {
 		return refused
 	}
 	return g.limits.take(c)

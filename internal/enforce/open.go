@@ -40,7 +40,16 @@ func (o *openCalls) list() []*call {
 // returns, those callers can be sent nothing more from the server.
 func (g *Guard) sweep() {
 	for _, c := range g.open.list() {
-		if _, refused := g.authorize(c); refused != nil {
+		if _, refused := g.authorize(c, c.overrun()); refused != nil {
+			c.reply.end(cutOff(refused))
+		}
+	}
+}
+
+// sweepTokens is sweep for when the rules have not changed, and costs the same whatever a call names.
+func (g *Guard) sweepTokens() {
+	for _, c := range g.open.list() {
+		if _, _, refused := g.checkToken(c.token, c.overrun()); refused != nil {
 			c.reply.end(cutOff(refused))
 		}
 	}
@@ -67,11 +76,7 @@ func (g *Guard) patrol(ctx context.Context) {
 	for {
 		select {
 		case <-sweep:
-			for _, c := range g.open.list() {
-				if _, _, refused := g.recheckToken(c); refused != nil {
-					c.reply.end(cutOff(refused))
-				}
-			}
+			g.sweepTokens()
 		case now := <-prune:
 			g.cutoffs.Prune(now)
 		case <-ctx.Done():

@@ -73,7 +73,7 @@ func (g *Guard) serve(c *call, w http.ResponseWriter, next http.Handler) *refusa
 	defer g.open.remove(c)
 
 	var refused *refusal
-	if c.access, refused = g.authorize(c); refused != nil {
+	if c.access, refused = g.authorize(c, 0); refused != nil {
 		return refused
 	}
 	inner := c.inner(ctx)

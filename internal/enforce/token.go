@@ -10,7 +10,7 @@ import (
 
 // A call that is under way may run this long past its token's expiry, since
 // many clients refresh only after a 401. A revocation still ends it at once.
-const overrun = time.Hour
+const longestOverrun = time.Hour
 
 // authenticate finds the call's token and checks it.
 func (g *Guard) authenticate(c *call) *refusal {
@@ -47,12 +47,12 @@ func presentedToken(r *http.Request) (scheme, raw string) {
 	return scheme, strings.TrimLeft(raw, " ")
 }
 
-// recheckToken judges the token of a call that has been let in.
-func (g *Guard) recheckToken(c *call) (*rules, *token.Claims, *refusal) {
+// overrun is how long past its token's expiry a call that has been let in may go on.
+func (c *call) overrun() time.Duration {
 	if c.endless() {
-		return g.checkToken(c.token, 0)
+		return 0
 	}
-	return g.checkToken(c.token, overrun)
+	return longestOverrun
 }
 
 // checkToken judges a token by what the guard knows at this moment. The claims

@@ -46,7 +46,7 @@ func ParseURI(raw string) (URI, *Error) {
 	if strings.ContainsFunc(raw, unicode.IsControl) || strings.TrimSpace(raw) != raw || strings.Contains(loose, "\x00") {
 		return URI{}, &Error{CodeInvalidParams, "the URI has a control character or an outer space"}
 	}
-	if slices.Contains(strings.Split(loosen(authority+normal+rest), "/"), "..") {
+	if slices.Contains(strings.Split(loosen(authority+normal+"/"+rest), "/"), "..") {
 		return URI{}, &Error{CodeInvalidParams, "the URI has a .. segment that servers would read in different ways"}
 	}
 	if loose != "" {
