@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/emas/emas/internal/problem"
 	"github.com/emas/emas/internal/token"
@@ -25,7 +26,7 @@ const (
 )
 
 var (
-	namePattern  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]{0,63}$`)
+	namePattern  = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN._-]*$`) // a count here would compile to megabytes
 	scopePattern = regexp.MustCompile(`^[!#-+\--\[\]-~]{1,64}$`)
 )
 
@@ -85,7 +86,7 @@ func (c *checker) name(path, name string, seen map[string]string) {
 	switch {
 	case name == "":
 		c.Add(path+".name", "needs a name")
-	case !namePattern.MatchString(name):
+	case utf8.RuneCountInString(name) > 64 || !namePattern.MatchString(name):
 		c.Add(path+".name", fmt.Sprintf("%q is not a usable name; use up to 64 letters, digits, dots, dashes and underscores", name))
 	default:
 		c.unique(path+".name", name, seen)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/emas/emas/internal/mcpwire"
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
 // A Target is an operation as a caller spelt it. A resource's name is then its normal form.
@@ -32,11 +33,22 @@ func (t Target) Needs(s *Server) []string {
 		return needed
 	}
 	// The server gets the URI as it was sent, so each reading of it counts.
-	literal := s.Needs(Operation{t.Kind, t.URI.Literal})
-	if len(literal) == 0 {
+	literal, loose := s.Needs(Operation{t.Kind, t.URI.Literal}), s.Needs(Operation{t.Kind, t.URI.Loose})
+	if len(literal) == 0 || len(loose) == 0 && !s.coversLoosely(t.URI.Loose) {
 		return nil
 	}
-	return slices.Concat(needed, literal, s.Needs(Operation{t.Kind, t.URI.Loose}))
+	return slices.Concat(needed, literal, loose)
+}
+
+// coversLoosely serves the patterns that themselves have what the loose reading
+// drops, such as a query or a last slash.
+func (s *Server) coversLoosely(loose string) bool {
+	return slices.ContainsFunc(s.Scopes, func(scope *policyv1.Scope) bool {
+		return slices.ContainsFunc(scope.Resources, func(pattern string) bool {
+			uri, _ := mcpwire.ParseURI(pattern) // a policy's patterns have been checked
+			return Match(uri.Loose, loose) || Match(uri.Loose, loose+"/")
+		})
+	})
 }
 
 // OneOperation returns the operation that is named, which is zero if none is.

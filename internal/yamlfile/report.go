@@ -80,12 +80,12 @@ func (r *report) err() error {
 	return errors.New(strings.Join(lines, "\n"))
 }
 
-var keyLike = regexp.MustCompile(`^[\pL\pN_.<-]{1,40}$`)
+var keyLike = regexp.MustCompile(`^[\pL\pN_.<-]+$`)
 
 // describeKey names a key in an error. It quotes only what looks like a key,
 // because a slip can make a key of a secret.
 func describeKey(key string) string {
-	if !keyLike.MatchString(key) {
+	if len(key) > 40 || !keyLike.MatchString(key) {
 		return "key"
 	}
 	return "key " + strconv.Quote(key)
