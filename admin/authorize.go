@@ -23,7 +23,10 @@ import (
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/token"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+	"github.com/emas/emas/proto/emas/admin/v1/adminv1connect"
 )
+
+const longestBackup = time.Hour
 
 // A call is an authorized request.
 type call struct {
@@ -59,6 +62,9 @@ func (a *API) authorize(next http.Handler) http.Handler {
 		if err != nil {
 			_ = errorWriter.Write(w, r, err) // it can only be the caller that has gone
 			return
+		}
+		if r.URL.Path == adminv1connect.CustodyServiceBackupProcedure {
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(longestBackup)) // only a writer with no deadline refuses
 		}
 		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callKey{}, c)))
 	})

@@ -14,6 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/adminclient"
+	"github.com/emas/emas/internal/yamlfile"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -36,9 +37,9 @@ func (p pastTime) Set(text string) error {
 			return nil
 		}
 	}
-	ago, err := time.ParseDuration(text)
-	if err != nil || ago < 0 {
-		return errors.New("give a time such as 2027-01-31T09:00:00Z, a date such as 2027-01-31, or how long ago, such as 90m or 48h")
+	ago, err := yamlfile.ParseDuration(text)
+	if err != nil {
+		return errors.New("give a time such as 2027-01-31T09:00:00Z, a date such as 2027-01-31, or how long ago, such as 90m or 7d")
 	}
 	*p.to = timestamppb.New(time.Now().Add(-ago))
 	return nil
@@ -47,7 +48,7 @@ func (p pastTime) Set(text string) error {
 func eventFilters(cmd *cobra.Command, request *adminv1.ListEventsRequest) {
 	cmd.Flags().StringVar(&request.User, "user", "", "only events about this person")
 	cmd.Flags().StringVar(&request.Server, "server", "", "only events about this server")
-	cmd.Flags().Var(pastTime{&request.Since}, "since", "only events from this time, date or while ago (90m, 48h)")
+	cmd.Flags().Var(pastTime{&request.Since}, "since", "only events from this time, date or while ago (90m, 7d)")
 }
 
 func eventRow(e *adminv1.Event) []string {

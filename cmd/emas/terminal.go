@@ -43,15 +43,19 @@ func note(line string) { fmt.Fprintln(os.Stderr, printable(line)) }
 
 // table prints rows in aligned columns.
 func table(rows [][]string) {
-	w := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	var aligned strings.Builder
+	w := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
 		for i, cell := range row {
 			cells[i] = printable(cell)
 		}
-		fmt.Fprintln(w, strings.TrimRight(strings.Join(cells, "\t"), "\t"))
+		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	_ = w.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Println(strings.TrimRight(line, " \n"))
+	}
 }
 
 // tableOr prints a table, or the note if it has only its heading.

@@ -26,9 +26,9 @@ var (
 	errDurationRange = errors.New("must be between 0s and 292 years")
 )
 
-// parseDuration reads Go's notation without a sign, after an optional number of
+// ParseDuration reads Go's notation without a sign, after an optional number of
 // whole days.
-func parseDuration(text string) (time.Duration, error) {
+func ParseDuration(text string) (time.Duration, error) {
 	if text != "" && strings.Trim(text, "0123456789.") == "" {
 		return 0, errNoUnit
 	}

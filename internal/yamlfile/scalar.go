@@ -32,7 +32,7 @@ func isStringMap(field protoreflect.FieldDescriptor) bool {
 // sentence that starts with the field's path.
 func parseScalar(text string, field protoreflect.FieldDescriptor) (protoreflect.Value, error) {
 	if isDuration(field) {
-		d, err := parseDuration(text)
+		d, err := ParseDuration(text)
 		return protoreflect.ValueOfMessage(durationpb.New(d).ProtoReflect()), err
 	}
 	switch field.Kind() {
