@@ -208,3 +208,15 @@ func TestBreakGlassIsAuditedRotatedAndSwitchedOff(t *testing.T) {
 	wantCode(t, "switched off", whoami(t, e.Admin), connect.CodeUnauthenticated, "")
 	e.Must(whoami(t, as(e, emastest.Dana)))
 }
+
+func TestRollbackIsJudgedLikeAnyChange(t *testing.T) {
+	e := withAdmins(t, emastest.Options{})
+	e.EditPolicy(func(p *policyv1.Policy) { p.Roles = p.Roles[:robots] })
+	_, err := as(e, emastest.Sam).RollbackPolicy(t.Context(), &adminv1.RollbackPolicyRequest{Version: 2})
+	wantCode(t, "an editor brings an admin back", err, connect.CodePermissionDenied, "only an owner")
+	dana := as(e, emastest.Dana)
+	_, err = dana.RollbackPolicy(t.Context(), &adminv1.RollbackPolicyRequest{Version: 1})
+	wantCode(t, "back to before there were owners", err, connect.CodePermissionDenied, "last owner")
+	_, err = dana.RollbackPolicy(t.Context(), &adminv1.RollbackPolicyRequest{Version: 2})
+	e.Must(err)
+}
