@@ -74,10 +74,7 @@ func (a *API) GetPerson(ctx context.Context, r *adminv1.GetPersonRequest) (*admi
 	}
 	grants, err := a.Grants.Live(ctx, state, p.ID)
 	for _, g := range grants {
-		response.Grants = append(response.Grants, &adminv1.Grant{
-			Id: g.ID, ClientId: g.Client, Resource: g.Resource, Scopes: g.Scopes,
-			Created: timestamp(g.Created), Used: timestamp(g.Used), Expires: timestamp(g.Expires),
-		})
+		response.Grants = append(response.Grants, grantProto(g))
 	}
 	return response, err
 }

@@ -118,7 +118,7 @@ func (c *cli) grantsCommand() *cobra.Command {
 				printGrants(found.Grants)
 			})
 		}),
-	}, revoke)
+	}, c.findGrantsCommand(), revoke)
 }
 
 func printGrants(grants []*adminv1.Grant) {

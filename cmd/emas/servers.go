@@ -13,7 +13,7 @@ import (
 func init() { commands = append(commands, (*cli).serversCommand) }
 
 func (c *cli) serversCommand() *cobra.Command {
-	return group("servers", "Look after MCP servers", c.serverCredentialCommand(), c.serverImportCommand())
+	return group("servers", "Look after MCP servers", c.listServersCommand(), c.serverCredentialCommand(), c.serverImportCommand())
 }
 
 // The server is not in policy yet, so it is this machine that asks it, and with no token of emas's.
