@@ -13,6 +13,7 @@ import (
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
+	"github.com/emas/emas/internal/activity"
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/directory"
@@ -36,6 +37,7 @@ type API struct {
 	Clients   *clients.Service
 	Grants    *grant.Service
 	Audit     *audit.Log
+	Activity  *activity.Tally
 	Logger    *slog.Logger
 	// URL is where admins reach the API, if that is known.
 	URL string
@@ -62,6 +64,7 @@ func (a *API) Register(mux *http.ServeMux) {
 	mount(adminv1connect.NewAdminServiceHandler(a, options))
 	mount(adminv1connect.NewGrantServiceHandler(a, options))
 	mount(adminv1connect.NewPolicyServiceHandler(a, options))
+	mount(adminv1connect.NewOverviewServiceHandler(a, options))
 	mount(adminv1connect.NewPeopleServiceHandler(a, options))
 	mount(adminv1connect.NewClientServiceHandler(a, options))
 	mount(adminv1connect.NewServerServiceHandler(a, options))

@@ -1,6 +1,11 @@
 package console
 
 import (
+	"net/http"
+	"time"
+
+	"google.golang.org/protobuf/types/known/timestamppb"
+
 	"github.com/emas/emas/internal/policy"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
@@ -26,5 +31,22 @@ func searchEvents(v *visit) (*adminv1.ListEventsResponse, error) {
 		return &adminv1.ListEventsResponse{Events: []*adminv1.Event{found.GetEvent()}}, err
 	}
 	r := &adminv1.ListEventsRequest{User: v.Param("user"), Server: v.Param("server"), PageSize: pageSize, PageToken: v.Param("page")}
+	var sinceErr, untilErr error
+	r.Since, sinceErr = endOfDays(v.Param("from"), 0)
+	r.Until, untilErr = endOfDays(v.Param("to"), 1)
+	if sinceErr != nil || untilErr != nil {
+		return nil, errBadDate
+	}
 	return v.api.ListEvents(v.ctx, r)
+}
+
+var errBadDate = &notice{http.StatusBadRequest, "That can’t be read", "Write dates as 2027-01-31."}
+
+// endOfDays returns midnight UTC, that many days after the start of a date, if there is one.
+func endOfDays(date string, days int) (*timestamppb.Timestamp, error) {
+	if date == "" {
+		return nil, nil
+	}
+	start, err := time.Parse(time.DateOnly, date)
+	return timestamppb.New(start.AddDate(0, 0, days)), err
 }

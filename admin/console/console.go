@@ -44,18 +44,24 @@ func (c *Console) Register(mux *http.ServeMux) {
 	mux.Handle("GET "+policy.ConsoleCallback, c.open(c.callback))
 	mux.Handle("POST /console/sign-out", c.open(c.signOut))
 	for pattern, page := range map[string]func(*visit) error{
-		"GET /console/":                      notFound,
-		"GET /console/{$}":                   showOverview,
-		"GET /console/access":                showMatrix,
-		"GET /console/people":                showPeople,
-		"GET /console/people/{id}":           showPerson,
-		"GET /console/people/{id}/{action}":  confirmAction,
-		"POST /console/people/{id}/{action}": takeAction,
-		"GET /console/leavers":               showLeavers,
-		"GET /console/receipts":              showReceipts,
-		"GET /console/receipts/{id}":         showReceipt,
-		"GET /console/clients":               showClientRequests,
-		"GET /console/audit":                 showAudit,
+		"GET /console/":                        notFound,
+		"GET /console/{$}":                     showOverview,
+		"GET /console/access":                  showMatrix,
+		"GET /console/people":                  showPeople,
+		"GET /console/people/{id}":             showPerson,
+		"GET /console/people/{id}/{action}":    confirmAction,
+		"POST /console/people/{id}/{action}":   takeAction,
+		"GET /console/leavers":                 showLeavers,
+		"GET /console/receipts":                showReceipts,
+		"GET /console/receipts/{id}":           showReceipt,
+		"GET /console/clients":                 showClientRequests,
+		"GET /console/servers":                 showServers,
+		"GET /console/servers/{name}":          showContract,
+		"POST /console/servers/{name}/pull":    pullContract,
+		"POST /console/servers/{name}/approve": approveContract,
+		"GET /console/policy":                  showHistory,
+		"GET /console/explain":                 showExplanation,
+		"GET /console/audit":                   showAudit,
 	} {
 		mux.Handle(pattern, c.open(c.signedIn(page)))
 	}

@@ -77,7 +77,8 @@ func (v *visit) Menu() []link {
 	menu := []link{
 		{Title: "Overview"}, {Name: "access", Title: "Access"}, {Name: "people", Title: "People"},
 		{Name: "leavers", Title: "Leavers"}, {Name: "receipts", Title: "Receipts"},
-		{Name: "clients", Title: "Client requests"}, {Name: "audit", Title: "Audit log"},
+		{Name: "servers", Title: "Servers"}, {Name: "clients", Title: "Client requests"},
+		{Name: "policy", Title: "Policy history"}, {Name: "explain", Title: "Explain"}, {Name: "audit", Title: "Audit log"},
 	}
 	section, _, _ := strings.Cut(strings.TrimPrefix(v.r.URL.Path, Path), "/")
 	for i := range menu {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/emas/emas/admin/console"
+	"github.com/emas/emas/internal/config"
 	"github.com/emas/emas/internal/demo"
 )
 
@@ -14,6 +16,7 @@ func init() { commands = append(commands, (*cli).demoCommand) }
 type demoResult struct {
 	Steps   []demo.Step       `json:"steps"`
 	Issuer  string            `json:"issuer"`
+	Console string            `json:"console"`
 	Config  string            `json:"config"`
 	Servers map[string]string `json:"servers"`
 }
@@ -48,8 +51,8 @@ func (c *cli) demoCommand() *cobra.Command {
 }
 
 func (c *cli) tour(cmd *cobra.Command, d *demo.Demo, keep bool) error {
-	result := demoResult{Issuer: d.Issuer, Config: d.ConfigFile, Servers: map[string]string{}}
-	urls := [][]string{{"emas", d.Issuer}, {"identity provider", d.IdP.Issuer()}}
+	result := demoResult{Issuer: d.Issuer, Console: config.AdminURL(d.Config) + console.Path, Config: d.ConfigFile, Servers: map[string]string{}}
+	urls := [][]string{{"emas", d.Issuer}, {"console", result.Console}, {"identity provider", d.IdP.Issuer()}}
 	for _, server := range d.Servers {
 		result.Servers[server.Name] = server.URL
 		urls = append(urls, []string{server.Name + " (MCP)", server.URL})
@@ -72,7 +75,7 @@ func (c *cli) tour(cmd *cobra.Command, d *demo.Demo, keep bool) error {
 	default:
 		fmt.Print("\nEvery step held. It is still running; Ctrl-C ends it and deletes its data.\n\n")
 		table(urls)
-		fmt.Printf("\nAdd a server's URL to Claude Code or VS Code, and sign in as Noor. Or try:\n"+
+		fmt.Printf("\nOpen the console, or add a server's URL to Claude Code or VS Code, and sign in as Noor. Or try:\n"+
 			"  emas users list --config %[1]s\n  emas users reinstate dana@acme.example --config %[1]s\n", d.ConfigFile)
 	}
 	return nil

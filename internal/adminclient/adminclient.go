@@ -26,6 +26,7 @@ type Client struct {
 	adminv1connect.AdminServiceClient
 	adminv1connect.GrantServiceClient
 	adminv1connect.PolicyServiceClient
+	adminv1connect.OverviewServiceClient
 	adminv1connect.PeopleServiceClient
 	adminv1connect.ClientServiceClient
 	adminv1connect.ServerServiceClient
@@ -48,6 +49,7 @@ func newClient(baseURL string, transport http.RoundTripper, token tokenSource) *
 		adminv1connect.NewAdminServiceClient(h, baseURL),
 		adminv1connect.NewGrantServiceClient(h, baseURL),
 		adminv1connect.NewPolicyServiceClient(h, baseURL),
+		adminv1connect.NewOverviewServiceClient(h, baseURL),
 		adminv1connect.NewPeopleServiceClient(h, baseURL),
 		adminv1connect.NewClientServiceClient(h, baseURL),
 		adminv1connect.NewServerServiceClient(h, baseURL),

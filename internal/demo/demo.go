@@ -19,7 +19,7 @@ var policy string
 // The sample company's people.
 var (
 	dana = idptest.User{Subject: "dana", Email: "dana@acme.example", Name: "Dana Example", EmployeeNumber: "1042", Groups: []string{"support-team"}}
-	noor = idptest.User{Subject: "noor", Email: "noor@acme.example", Name: "Noor Example", EmployeeNumber: "1077", Groups: []string{"finance-team"}}
+	noor = idptest.User{Subject: "noor", Email: "noor@acme.example", Name: "Noor Example", EmployeeNumber: "1077", Groups: []string{"finance-team", "emas-admins"}}
 )
 
 // A Demo is the running deployment.

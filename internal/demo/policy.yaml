@@ -32,3 +32,6 @@ roles:
   - name: finance
     members: [{idp: corp, groups: [finance-team]}]
     access: [{server: payroll, scopes: ["payroll:read"], clients: ["*"]}]
+  - name: admins
+    members: [{idp: corp, groups: [emas-admins]}]
+    access: [{server: emas, scopes: [owner], clients: [emas-cli, emas-console]}]
