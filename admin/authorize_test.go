@@ -220,3 +220,16 @@ func TestRollbackIsJudgedLikeAnyChange(t *testing.T) {
 	_, err = dana.RollbackPolicy(t.Context(), &adminv1.RollbackPolicyRequest{Version: 2})
 	e.Must(err)
 }
+
+func TestOnlyAnOwnerPutsOffAnExit(t *testing.T) {
+	e := withAdmins(t, emastest.Options{})
+	offboarder := with(e, e.OK(e.Token(e.MachineForm(e.ClientSecret("hr"), "client_id", "hr", "resource", e.Issuer+"/admin", "scope", "offboarder"))).AccessToken)
+	leaveOn := func(api *adminclient.Client, date string) error {
+		_, err := api.OffboardPerson(t.Context(), &adminv1.OffboardPersonRequest{User: emastest.Sam.Email, EffectiveAt: date, Remember: true})
+		return err
+	}
+	e.Must(leaveOn(e.Admin, "2150-06-30"))
+	wantCode(t, "a later date", leaveOn(offboarder, "2151-01-31"), connect.CodePermissionDenied, "only an owner")
+	e.Must(leaveOn(offboarder, "2150-01-31"))
+	e.Must(leaveOn(e.Admin, "2151-01-31"))
+}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/exitdate"
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/problem"
 	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/store"
@@ -52,8 +53,16 @@ func (a *API) commit(ctx context.Context, dryRun bool, change func(*store.Tx) (*
 }
 
 func (a *API) offboard(ctx context.Context, c receipt.Cause, dryRun bool, signals ...directory.Signal) (*adminv1.Receipt, error) {
+	caller := callFrom(ctx)
+	isOwner := slices.Contains(caller.state.Policy.AdminScopes(caller.admin), policy.Owner)
+	for i := range signals {
+		signals[i].OnlySooner = !isOwner
+	}
 	return a.commit(ctx, dryRun, func(tx *store.Tx) (*adminv1.Receipt, error) {
 		out, err := a.Directory.Apply(tx, c, signals...)
+		if errors.Is(err, directory.ErrPostponed) {
+			return nil, fail(connect.CodePermissionDenied, err.Error()+", and only an owner may put that off")
+		}
 		return out.Receipt, err
 	})
 }

@@ -71,6 +71,15 @@ func TestRemovedClientStaysConfidentialWhenItReturns(t *testing.T) {
 	e.Works(e.OK(e.Refresh(tokens.RefreshToken, "client_secret", secret)).AccessToken)
 }
 
+func TestARetiredSecretDoesNotComeBack(t *testing.T) {
+	e := start(t)
+	secret := e.ClientSecret("nightly")
+	e.EditPolicy(func(p *policyv1.Policy) { p.Clients[2].JwksUri = "https://keys.acme.example/nightly" })
+	e.EditPolicy(func(p *policyv1.Policy) { p.Clients[2].JwksUri = "" })
+	e.Refused(e.Token(e.MachineForm(secret)), "invalid_client")
+	e.OK(e.Token(e.MachineForm(e.ClientSecret("nightly"))))
+}
+
 // A keyPair is an outside party's signing key.
 type keyPair struct {
 	t      *testing.T

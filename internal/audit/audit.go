@@ -135,6 +135,10 @@ func (l *Log) Note(tx *store.Tx, e Event) {
 func (l *Log) Record(tx *store.Tx, e Event) error {
 	e.stamp()
 	tx.OnCommit(func() { l.write(&e) })
+	tx.OnDoubt(func() {
+		e.Error = "unconfirmed"
+		l.write(&e)
+	})
 	return l.put(tx, &e)
 }
 

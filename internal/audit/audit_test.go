@@ -2,6 +2,7 @@ package audit_test
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"log/slog"
 	"path/filepath"
@@ -37,6 +38,22 @@ func TestOnlyCommittedEventsAreWritten(t *testing.T) {
 	log.Close()
 	if !strings.Contains(file.String(), "KEPT") || strings.Contains(file.String(), "LOST") {
 		t.Errorf("the file has %s", file)
+	}
+}
+
+type unconfirming struct{ store.Driver }
+
+func (d unconfirming) Commit(ctx context.Context, b *store.Batch) error {
+	return errors.Join(d.Driver.Commit(ctx, b), errors.New("no replica has it"))
+}
+
+func TestAFailedCommitIsWrittenAsUnconfirmed(t *testing.T) {
+	log, db, file := open(t)
+	db.Driver = unconfirming{db.Driver}
+	err := db.Update(t.Context(), func(tx *store.Tx) error { return log.Record(tx, audit.Event{Ref: "UNSURE"}) })
+	log.Close()
+	if err == nil || !strings.Contains(file.String(), "UNSURE") || !strings.Contains(file.String(), `"error":"unconfirmed"`) {
+		t.Errorf("the update got %v, and the file has %s", err, file)
 	}
 }
 

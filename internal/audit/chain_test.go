@@ -162,6 +162,21 @@ func TestACrashIsNotedAndNothingIsLost(t *testing.T) {
 	}
 }
 
+func TestAFakeStopGetsNoForgerySigned(t *testing.T) {
+	t.Parallel()
+	signer, keys := newKey(t)
+	path := filepath.Join(t.TempDir(), "audit.jsonl")
+	fake := `{"reason":"` + stopped + `","type":"` + checkpointEvent + `"` + seqField
+	must(t, os.WriteFile(path, []byte(rechain(append(sample(signer)[1:4], fake))[0]), 0o600))
+	log, err := Open(nil, time.Hour, path, 0, quiet)
+	must(t, err)
+	log.SignWith(signer)
+	must(t, log.Close())
+	if r, _ := verifyFiles(t, keys, []string{path}); len(r.Faults) != 1 || !strings.Contains(r.Faults[0].Text, "nothing vouches") {
+		t.Errorf("%+v", r)
+	}
+}
+
 type fillingDisk struct {
 	bytes.Buffer
 	full bool

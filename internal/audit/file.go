@@ -79,7 +79,7 @@ func (f *file) resume(d *disk) error {
 		f.last, f.flushed = last, last.seq
 	}
 	var end checkpointLine
-	if len(line)+len(torn) > 0 && (json.Unmarshal(line, &end) != nil || end.Type != checkpointEvent || end.Reason != stopped) {
+	if len(line)+len(torn) > 0 && (!isCheckpoint(line) || json.Unmarshal(line, &end) != nil || end.Reason != stopped) {
 		f.opening = recovered
 	}
 	if len(torn) > 0 {

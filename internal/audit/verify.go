@@ -93,7 +93,7 @@ func (v *Verifier) check(line []byte) {
 		return
 	}
 	var signed *checkpoint
-	if bytes.HasPrefix(line, []byte(checkpointStart)) {
+	if isCheckpoint(line) {
 		signed = v.open(line)
 	}
 	before, known := v.place(claimed, signed)
@@ -106,12 +106,17 @@ func (v *Verifier) check(line []byte) {
 	if v.last = claimed; signed == nil {
 		return
 	}
-	if signed.Reason == recovered {
-		v.note("emas started here without having stopped cleanly; the lines since the checkpoint before were not signed when written, and some may be gone")
+	if signed.Reason == recovered && v.report.Checkpoints == 0 && v.report.Unsigned > 1 {
+		v.fault("no checkpoint comes before this recovery, so nothing vouches for the lines above")
+	} else if signed.Reason == recovered {
+		v.note(fmt.Sprintf("emas started here without having stopped cleanly; the %d lines before were not signed when written, so some may be gone or changed", v.report.Unsigned-1))
 	}
 	v.report.Checkpoints++
 	v.report.SignedUntil, v.report.Unsigned, v.signedAt = signed.Time, 0, v.at
 }
+
+// isCheckpoint decides for writer and verifier alike, so that no line passes for a clean stop unverified.
+func isCheckpoint(line []byte) bool { return bytes.HasPrefix(line, []byte(checkpointStart)) }
 
 // open returns what a checkpoint has signed, or nil if its signature is no good.
 func (v *Verifier) open(line []byte) *checkpoint {

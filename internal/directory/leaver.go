@@ -3,6 +3,7 @@ package directory
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -124,6 +125,9 @@ func (o *operation) record(action string, l *Leaver) error {
 	return o.Audit.Record(o.tx, e)
 }
 
+// ErrPostponed refuses a later exit from someone who may not cancel one.
+var ErrPostponed = errors.New("is already due to leave sooner")
+
 func (o *operation) leave(s Signal, sent Who) error {
 	l := &Leaver{Who: s.Who, Sent: sent, Cause: o.cause, Receipt: o.receipt.Id, Reported: s.At, Effective: s.Effective}
 	if l.Reported.IsZero() {
@@ -140,6 +144,9 @@ func (o *operation) leave(s Signal, sent Who) error {
 	case late:
 		return o.record(receipt.Late, l)
 	case l.Effective.After(time.Now()):
+		if s.OnlySooner && slices.ContainsFunc(earlier, func(old *Leaver) bool { return old.State == receipt.Scheduled && old.Effective.Before(l.Effective) }) {
+			return fmt.Errorf("%s %w", l.Who, ErrPostponed)
+		}
 		return o.schedule(l, earlier)
 	case s.Restated && len(earlier) > 0:
 		// A retry writes again, because the first write may not have been replicated.

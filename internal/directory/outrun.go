@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/journal"
+	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/revocation"
 	"github.com/emas/emas/internal/store"
@@ -53,10 +55,22 @@ func (d *Directory) RevokeOvertaken(ctx context.Context, by audit.Event, loss jo
 				return err
 			}
 			p.Epoch = max(p.Epoch, count)
-			if err := d.revoke(tx, by, p); err != nil {
+			if err := errors.Join(p.regainBlocks(tx), d.revoke(tx, by, p)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
+}
+
+// regainBlocks mends a person whose record is older than the reports that block them.
+func (p *Person) regainBlocks(tx *store.Tx) error {
+	_, reports, err := filedUnder(tx, p.labels())
+	for _, l := range reports {
+		held := slices.ContainsFunc(p.Blocks, func(b Block) bool { return b.Leaver == l.ID })
+		if l.State == receipt.Blocked && slices.Contains(l.People, p.ID) && !held {
+			p.Blocks = append(p.Blocks, Block{l.Cause.Source, l.ID, time.Now()})
+		}
+	}
+	return err
 }

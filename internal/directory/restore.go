@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -24,7 +25,7 @@ func Restored(tx *store.Tx, ids []string) error {
 	for _, p := range found {
 		filed = append(filed, p.labels()...)
 	}
-	if _, err := labels.GetAll(tx, filed); err != nil { // in one round trip
+	if _, _, err := filedUnder(tx, filed); err != nil { // in a few round trips
 		return err
 	}
 	for _, p := range found {
@@ -41,7 +42,7 @@ func Restored(tx *store.Tx, ids []string) error {
 				return err
 			}
 		}
-		if err := p.save(tx); err != nil {
+		if err := errors.Join(p.regainBlocks(tx), p.save(tx)); err != nil {
 			return err
 		}
 	}

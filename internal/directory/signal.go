@@ -44,6 +44,8 @@ type Signal struct {
 	Effective time.Time
 	// Restated marks a Leave from a source that repeats what it believes. It does nothing if it is in force.
 	Restated bool
+	// OnlySooner marks a Leave that may not put off a scheduled one; see [ErrPostponed].
+	OnlySooner bool
 	// Groups are the names of the claimed group that a Regroup takes away, if it is still to be taken.
 	Groups []string
 }

@@ -119,6 +119,7 @@ func (s *Service) End(tx *store.Tx, g *Grant, event audit.Event) error {
 	}
 	g.Ended = event.Reason
 	event.Type, event.Grant, event.Person, event.Client = "grant.ended", g.ID, g.Person, g.Client
+	event.Server = s.serverName(g.Resource)
 	byPerson.Remove(tx, g.indexEntry())
 	return errors.Join(
 		g.save(tx),
@@ -129,8 +130,15 @@ func (s *Service) End(tx *store.Tx, g *Grant, event audit.Event) error {
 
 // EndToken ends one access token.
 func (s *Service) EndToken(tx *store.Tx, c *token.Claims, event audit.Event) error {
-	event.Type, event.Token, event.Grant = audit.TokenRevoked, c.ID, c.Grant
+	event.Type, event.Token, event.Grant, event.Server = audit.TokenRevoked, c.ID, c.Grant, s.serverName(c.Audience)
 	return errors.Join(journal.Cut(tx, revocation.Token(c.Audience, c.ID).Below(revocation.Ever)), s.Audit.Record(tx, event))
+}
+
+func (s *Service) serverName(resource string) string {
+	if server := s.Registry.Cached().Policy.ServerAt(resource); server != nil {
+		return server.Name
+	}
+	return ""
 }
 
 // Live returns a person's grants that could still be refreshed.

@@ -14,6 +14,7 @@ import (
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
+	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/token"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
@@ -23,6 +24,7 @@ import (
 type Service struct {
 	Issuer    string
 	Store     *store.Store
+	Registry  *registry.Registry
 	Directory *directory.Directory
 	Audit     *audit.Log
 	Lifetimes *configv1.Lifetimes

@@ -97,6 +97,7 @@ func (r *Registry) ApplyPolicy(ctx context.Context, by audit.Event, admin policy
 			return err
 		}
 		c.PolicyVersion, c.PolicyApplied, c.cut = c.PolicyVersion+1, c.Revision, old.Losses(next)
+		c.retireSecrets(next)
 		applied = Applied{c.PolicyVersion, true, len(c.cut) > 0}
 		id := fmt.Sprint(c.PolicyVersion)
 		c.event.Reason = strings.TrimSuffix("version "+id+": "+by.Reason, ": ")

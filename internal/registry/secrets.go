@@ -51,6 +51,18 @@ func (s *State) AuthenticateServer(clientID, presented string) *policy.Server {
 	return nil
 }
 
+// retireSecrets ends the secrets of clients that have a stronger way to
+// authenticate, so that a rollback does not revive one that leaked.
+func (c *change) retireSecrets(p *policy.Policy) {
+	for _, declared := range p.Doc.GetClients() {
+		for _, client := range p.ClientsNamed(declared.Name) {
+			if owner := string(ClientOwner(client)); !client.TakesSecret() && len(c.Secrets[owner]) > 0 {
+				c.Secrets[owner] = []secret{{Expires: time.Now()}}
+			}
+		}
+	}
+}
+
 // NewSecret makes a secret for the owner. Earlier ones work for at most overlap
 // longer; replaced reports whether there were any.
 func (r *Registry) NewSecret(ctx context.Context, by audit.Event, o Owner, overlap time.Duration) (value string, replaced bool, err error) {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -53,7 +54,7 @@ func (s *Server) checkContinuity(ctx context.Context, db *store.Store) (*continu
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read %s: %w; delete it to trust Redis as it is", s.sightingFile(), err)
 	}
-	revision, revisionErr := registry.StoredRevision(ctx, db)
+	revision, signedOut, revisionErr := registry.StoredRevision(ctx, db)
 	survives, entryErr := c.last.Entry.Survives(ctx, db)
 	if err := errors.Join(revisionErr, entryErr); err != nil {
 		return nil, err
@@ -66,8 +67,8 @@ func (s *Server) checkContinuity(ctx context.Context, db *store.Store) (*continu
 		} else if !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		// A restore, or another replica's acceptance, leaves a higher revision.
-		fault := c.fault(revision, survives || revision > c.last.Revision)
+		// A restore, or another replica's acceptance, has since signed everyone out.
+		fault := c.fault(revision, survives || signedOut > c.last.Revision)
 		if c.broken = fault != ""; c.broken && s.options.AcceptDataLoss != c.last.Entry.Digest {
 			return fmt.Errorf("redis %s, so it may have forgotten revocations; check redis.addrs and redis.prefix, bring its data back, "+
 				"or use `emas restore`; to go on with it as it is, which signs everyone out, run `emas serve --accept-data-loss %s`", fault, c.last.Entry.Digest)
@@ -142,14 +143,18 @@ func (s *Server) acceptLoss(ctx context.Context, last sighting) error {
 	if err := v.Directory.RaiseEpochs(ctx); err != nil {
 		return err
 	}
-	if err := v.Store.Update(ctx, func(tx *store.Tx) error { return v.Registry.Revoke(tx, by, revocation.All()) }); err != nil {
+	if err := v.Registry.Outrun(ctx, by, registry.Leap(last.Revision)); err != nil {
 		return err
 	}
-	if err := v.Registry.Outrun(ctx, by, registry.Leap(last.Revision)); err != nil {
+	if err := s.signEveryoneOut(ctx, by); err != nil {
 		return err
 	}
 	s.options.Logger.Warn("went on with a Redis that has lost data; apply the policy and offboard recent leavers again")
 	return v.Registry.Journal.CatchUp(ctx)
+}
+
+func (s *Server) signEveryoneOut(ctx context.Context, by audit.Event) error {
+	return s.services.Store.Update(ctx, func(tx *store.Tx) error { return s.services.Registry.Revoke(tx, by, revocation.All()) })
 }
 
 // lost raises the alarm after a failover has lost changes, and makes up for those that could not be put back.
@@ -164,8 +169,12 @@ func (s *Server) lost(ctx context.Context, loss journal.Loss) error {
 			return v.Audit.Record(tx, event)
 		})
 	} else {
-		event.Reason += fmt.Sprintf(" but for %d records that had changed since; repeat recent offboardings and policy changes", len(loss.Overtaken))
+		event.Reason += fmt.Sprintf(" but for %d records that had changed since; repeat recent offboardings and changes to policy, keys and secrets", len(loss.Overtaken))
 		err = errors.Join(v.Directory.RevokeOvertaken(ctx, event, loss), v.Registry.Outrun(ctx, event, v.Registry.Cached().Revision))
+		// That record held the revocations of clients, servers and roles.
+		if slices.Contains(loss.Overtaken, registry.RecordKey()) {
+			err = errors.Join(err, s.signEveryoneOut(ctx, event))
+		}
 	}
 	if err == nil {
 		s.metrics.Lost()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/need"
+	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/server"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
@@ -138,6 +139,33 @@ func TestAnOvertakenRevocationIsMadeAgain(t *testing.T) {
 	}
 }
 
+func TestAnOvertakenLeaverStaysBlocked(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{Redis: true})
+	sam := e.Flow(emastest.Sam).Tokens()
+	rollBack := snapshot(t, e)
+	offboard(t, e, emastest.Sam.Email)
+	e.OK(get(t, e.Config.Listen, "/readyz"))
+	rollBack(othersEntries(t, e, `"writes":[{"Key":"person/`+e.Claims(sam.AccessToken).Subject+`"}]`))
+	e.Refused(e.Refresh(sam.RefreshToken), "invalid_grant")
+	if page := e.Flow(emastest.Sam).Open(); page.Status != http.StatusForbidden {
+		t.Errorf("the leaver's sign-in got %v", page)
+	}
+}
+
+func TestAnOvertakenRegistrySignsEveryoneOut(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{Redis: true})
+	sam := e.Flow(emastest.Sam).Tokens()
+	rollBack := snapshot(t, e)
+	_, err := e.Admin.RevokeTokens(t.Context(), &adminv1.RevokeTokensRequest{Target: &adminv1.RevokeTokensRequest_Server{Server: "tickets"}})
+	e.Must(err)
+	e.OK(get(t, e.Config.Listen, "/readyz"))
+	rollBack(othersEntries(t, e, `"writes":[{"Key":"`+registry.RecordKey()+`"}]`))
+	e.Refused(e.Refresh(sam.RefreshToken), "invalid_grant")
+	e.Works(e.Flow(emastest.Sam).Tokens().AccessToken)
+}
+
 func TestAnEmptiedRedisSignsNobodyOut(t *testing.T) {
 	t.Parallel()
 	e := emastest.Start(t, emastest.Options{Redis: true})
@@ -188,6 +216,12 @@ func TestARolledBackRedisNeedsAnAdminsWord(t *testing.T) {
 	refused := start("yes")
 	if refused == nil || !strings.Contains(refused.Error(), "has gone back") || other.Resume(t.Context()) == nil {
 		t.Fatalf("starting got %v", refused)
+	}
+	fresh := e.NewReplica() // it has seen nothing, and its changes accept nothing
+	_, err := fresh.Admin.RotateKeys(t.Context(), &adminv1.RotateKeysRequest{})
+	e.Must(errors.Join(err, fresh.Stop()))
+	if other.Resume(t.Context()) == nil {
+		t.Fatal("a later change passed for an admin's word")
 	}
 	_, code, _ := strings.Cut(strings.TrimSuffix(refused.Error(), "`"), "--accept-data-loss ")
 	e.Must(start(code))

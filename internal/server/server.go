@@ -140,7 +140,7 @@ func (s *Server) assemble(ctx context.Context) error {
 	s.services = authz.Services{
 		Config: cfg, Store: db, Registry: reg, Directory: people, Audit: log, Trust: trusted,
 		Clients: clients.New([]string{cfg.Issuer, cfg.Issuer + metadata.TokenPath}, db, reg, safehttp.New(web), trusted, logger),
-		Grants:  &grant.Service{Issuer: cfg.Issuer, Store: db, Directory: people, Audit: log, Lifetimes: cfg.Lifetimes},
+		Grants:  &grant.Service{Issuer: cfg.Issuer, Store: db, Registry: reg, Directory: people, Audit: log, Lifetimes: cfg.Lifetimes},
 	}
 	s.closers = append(s.closers, func() error {
 		s.services.Clients.Close()

@@ -17,7 +17,8 @@ const (
 	ordinaryLane    = "ordinary"
 	revocationsLane = "revocations"
 	signalsLane     = "signals"
-	feedLane        = "feed" // it has no gate, since its streams never end
+	bulkLane        = "large_signals" // a few of which would fill the gate of small ones
+	feedLane        = "feed"          // it has no gate, since its streams never end
 )
 
 func laneOf(path string) string {
@@ -46,7 +47,7 @@ func signalCost(r *http.Request) int {
 func (s *Server) shed(next http.Handler) http.Handler {
 	limits := s.options.Config.Limits
 	gates := map[string]*limit.Gate{}
-	for _, lane := range []string{ordinaryLane, revocationsLane, signalsLane} {
+	for _, lane := range []string{ordinaryLane, revocationsLane, signalsLane, bulkLane} {
 		gates[lane] = limit.NewGate(int(limits.ConcurrentRequests))
 	}
 	var pace *limit.Keyed
@@ -61,7 +62,9 @@ func (s *Server) shed(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		case lane == signalsLane:
-			cost = signalCost(r)
+			if cost = signalCost(r); cost > 1 {
+				lane = bulkLane
+			}
 		case lane == ordinaryLane && pace != nil && !pace.Allow(limit.Address(address), 1):
 			s.turnAway(w, "address")
 			return

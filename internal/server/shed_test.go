@@ -86,6 +86,20 @@ func TestRevocationsGetThroughAnOverload(t *testing.T) {
 	need.Eventually(t, "there is room again", func() bool { return e.Refresh(spared.RefreshToken).Status == http.StatusOK })
 }
 
+func TestStalledUploadsKeepNoLeaverOut(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, limited(&configv1.Limits{ConcurrentRequests: 256}))
+	for range 8 {
+		conn, err := net.Dial("tcp", e.Config.Listen)
+		e.Must(err)
+		t.Cleanup(func() { conn.Close() })
+		fmt.Fprintf(conn, "POST /webhooks/hr HTTP/1.1\r\nHost: emas\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n", hrSecret)
+		_, err = bufio.NewReader(conn).ReadString('\n')
+		e.Must(err)
+	}
+	e.OK(reportLeaver(t, e, emastest.Sam.Email))
+}
+
 func TestRequestsPerAddress(t *testing.T) {
 	t.Parallel()
 	e := emastest.Start(t, limited(&configv1.Limits{RequestsPerAddress: 1}))

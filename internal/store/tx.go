@@ -21,6 +21,7 @@ type Tx struct {
 	values    map[string][]byte
 	batch     Batch
 	committed []func()
+	doubted   []func()
 }
 
 // View returns a transaction for reading. Nothing written to it is kept.
@@ -55,6 +56,11 @@ func (tx *Tx) commit() error {
 	if b := &tx.batch; len(b.Writes)+len(b.Members)+len(b.Log) > 0 {
 		// A caller that hangs up must not leave us unsure of what was written.
 		if err := tx.driver.Commit(context.WithoutCancel(tx.ctx), b); err != nil {
+			if !errors.Is(err, ErrConflict) {
+				for _, f := range tx.doubted {
+					f()
+				}
+			}
 			return fmt.Errorf("write to the store: %w", err)
 		}
 	}
@@ -102,6 +108,9 @@ func (tx *Tx) Critical() { tx.batch.Critical = true }
 
 // OnCommit runs f once the transaction has succeeded.
 func (tx *Tx) OnCommit(f func()) { tx.committed = append(tx.committed, f) }
+
+// OnDoubt runs f if the commit fails in a way that may still have written it.
+func (tx *Tx) OnDoubt(f func()) { tx.doubted = append(tx.doubted, f) }
 
 // An Index is a named, ordered set of strings.
 type Index string
