@@ -32,8 +32,8 @@ func searchEvents(v *visit) (*adminv1.ListEventsResponse, error) {
 	}
 	r := &adminv1.ListEventsRequest{User: v.Param("user"), Server: v.Param("server"), PageSize: pageSize, PageToken: v.Param("page")}
 	var sinceErr, untilErr error
-	r.Since, sinceErr = endOfDays(v.Param("from"), 0)
-	r.Until, untilErr = endOfDays(v.Param("to"), 1)
+	r.Since, sinceErr = midnight(v.Param("from"), 0)
+	r.Until, untilErr = midnight(v.Param("to"), 1)
 	if sinceErr != nil || untilErr != nil {
 		return nil, errBadDate
 	}
@@ -42,8 +42,8 @@ func searchEvents(v *visit) (*adminv1.ListEventsResponse, error) {
 
 var errBadDate = &notice{http.StatusBadRequest, "That can’t be read", "Write dates as 2027-01-31."}
 
-// endOfDays returns midnight UTC, that many days after the start of a date, if there is one.
-func endOfDays(date string, days int) (*timestamppb.Timestamp, error) {
+// midnight returns the start in UTC of a date plus some days, or nil for no date.
+func midnight(date string, days int) (*timestamppb.Timestamp, error) {
 	if date == "" {
 		return nil, nil
 	}

@@ -166,6 +166,19 @@ func TestConsoleRefuses(t *testing.T) {
 	}
 }
 
+func TestConsoleBehindHTTPS(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{Configure: func(cfg *configv1.Config) {
+		cfg.Admin = &configv1.Admin{Url: "https://admin.acme.example"}
+	}})
+	reply, err := sandbox.NewBrowser("").HTTP.Get("http://" + e.Config.AdminListen + "/console/sign-in")
+	e.Must(err)
+	defer reply.Body.Close()
+	if c := reply.Cookies()[0]; !strings.HasPrefix(c.Name, "__Host-") || !c.Secure || !c.HttpOnly || c.SameSite != http.SameSiteLaxMode {
+		t.Errorf("got the cookie %v", c)
+	}
+}
+
 func TestConsoleAtTheDesignSize(t *testing.T) {
 	t.Parallel()
 	e, console := startConsole(t, emastest.Options{})
