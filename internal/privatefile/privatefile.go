@@ -9,7 +9,12 @@ import (
 
 // Replace puts data in a file that only its owner may read. A reader sees the
 // old contents or the new, never a part.
-func Replace(file string, data []byte) error {
+func Replace(file string, data []byte) error { return write(file, data, os.Rename) }
+
+// Create is Replace, but fails with [os.ErrExist] if the file is there.
+func Create(file string, data []byte) error { return write(file, data, os.Link) }
+
+func write(file string, data []byte, place func(draft, file string) error) error {
 	draft, err := os.CreateTemp(filepath.Dir(file), ".draft-")
 	if err != nil {
 		return err
@@ -19,5 +24,5 @@ func Replace(file string, data []byte) error {
 	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
 		return err
 	}
-	return os.Rename(draft.Name(), file)
+	return place(draft.Name(), file)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/journal"
+	"github.com/emas/emas/internal/privatefile"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/revocation"
 	"github.com/emas/emas/internal/store"
@@ -116,7 +117,7 @@ func (s *Server) keepContinuity(ctx context.Context, c *continuity) error {
 		}
 		text, err := json.Marshal(seen)
 		if err == nil {
-			err = placeFile(s.sightingFile(), text, os.Rename)
+			err = privatefile.Replace(s.sightingFile(), text)
 		}
 		if err == nil {
 			written = seen

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/emas/emas/internal/privatefile"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/store/boltstore"
 	"github.com/emas/emas/internal/store/redisstore"
@@ -24,25 +25,11 @@ func exists(file string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// placeFile writes data to a draft, which place then makes appear whole as file.
-func placeFile(file string, data []byte, place func(draft, file string) error) error {
-	draft, err := os.CreateTemp(filepath.Dir(file), ".draft-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	_, err = draft.Write(data)
-	if err := errors.Join(err, draft.Sync(), draft.Close()); err != nil {
-		return err
-	}
-	return place(draft.Name(), file)
-}
-
 // secretFile returns what the file holds, first writing fresh to it if it does
-// not exist. Linking makes it appear only once.
+// not exist.
 func secretFile(file, fresh string) (string, error) {
 	if !exists(file) {
-		if err := placeFile(file, []byte(fresh+"\n"), os.Link); err != nil && !errors.Is(err, fs.ErrExist) {
+		if err := privatefile.Create(file, []byte(fresh+"\n")); err != nil && !errors.Is(err, fs.ErrExist) {
 			return "", err
 		}
 	}
