@@ -13,6 +13,8 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 	"google.golang.org/protobuf/types/known/timestamppb"
+
+	"github.com/emas/emas/internal/token"
 )
 
 var (
@@ -26,6 +28,7 @@ var (
 
 var pages = template.Must(template.New("").Funcs(template.FuncMap{
 	"ago": ago, "utc": utc, "between": between, "span": span, "count": count, "join": strings.Join, "segment": url.PathEscape,
+	"isPerson": func(actor string) bool { return strings.HasPrefix(actor, token.PersonPrefix) },
 }).ParseFS(pageFiles, "pages/*.html"))
 
 // pageSize is how many rows a list shows at once.

@@ -312,7 +312,6 @@ func TestMeInChromium(t *testing.T) {
 			t.Errorf("on %s, a title became markup or a script can read a cookie", name)
 		}
 		b.checkLayout(name)
-		b.requireAccessible(name)
 		b.requireNoComplaints()
 	}
 

@@ -49,7 +49,6 @@ func TestPages(t *testing.T) {
 			t.Errorf("%s: got HTTP %d, want %d", name, status, want)
 		}
 		b.checkLayout(name)
-		b.requireAccessible(name)
 		b.requireNoComplaints()
 	}
 
@@ -100,6 +99,7 @@ func (b *tab) checkLayout(name string) {
 		if err != nil {
 			b.t.Fatal(err)
 		}
+		b.requireAccessible(name + ", " + screen.name)
 		if width := inTab(b, chromedp.Evaluate[int64]("document.documentElement.scrollWidth")); width > screen.width {
 			b.t.Errorf("%s is %d pixels wide on a screen of %d", name, width, screen.width)
 		}
