@@ -113,10 +113,10 @@ func (c *cli) verifyAudit(files []string, keys token.Keys) (err error) {
 
 func printAuditReport(r audit.Report) {
 	for _, f := range r.Faults {
-		say(f.Place.String() + ": " + f.Text)
+		say(f.String() + ": " + f.Text)
 	}
 	for _, f := range r.Notes {
-		say(f.Place.String() + ": note: " + f.Text)
+		say(f.String() + ": note: " + f.Text)
 	}
 	if len(r.Faults) > 0 {
 		return

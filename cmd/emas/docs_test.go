@@ -41,7 +41,7 @@ func parses(args []string) error {
 	if err != nil {
 		return err
 	}
-	if cmd.HasSubCommands() {
+	if cmd.HasSubCommands() && !cmd.HasLocalFlags() {
 		return errors.New("it names no command that does anything")
 	}
 	if err := cmd.ParseFlags(rest); err != nil {
@@ -53,7 +53,7 @@ func parses(args []string) error {
 // decodes accepts a whole file of any kind, or the keys of one server or provider.
 func decodes(text string) error {
 	var faults []error
-	for _, m := range []proto.Message{&policyv1.Policy{}, &configv1.Config{}, &configv1.Gateway{}, &policyv1.Server{}, &configv1.IdentityProvider{}} {
+	for _, m := range []proto.Message{&policyv1.Policy{}, &configv1.Config{}, &configv1.Gateway{}, &policyv1.Server{}, &policyv1.Role{}, &configv1.IdentityProvider{}} {
 		_, err := yamlfile.Decode(string(proto.MessageName(m)), []byte(text), m, yamlfile.Options{})
 		if err == nil {
 			return nil

@@ -93,17 +93,17 @@ func TestFiltersCombine(t *testing.T) {
 			"D":   {Person: "dana", Server: "wiki", Since: minute(1, start)},
 			"":    {Until: start},
 		} {
-			var got string
+			var refs strings.Builder
 			for cursor, more := "", true; more; more = cursor != "" {
 				page, next, err := log.List(t.Context(), filter, cursor, 2)
 				if cursor = next; err != nil {
 					t.Fatal(err)
 				}
 				for _, e := range page {
-					got += e.Ref
+					refs.WriteString(e.Ref)
 				}
 			}
-			if got != want {
+			if got := refs.String(); got != want {
 				t.Errorf("%+v: got %q, want %q", filter, got, want)
 			}
 		}

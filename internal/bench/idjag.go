@@ -32,6 +32,7 @@ var floorAsserter = sync.OnceValue(func() *token.Signer {
 func prepareIDJAG(ctx context.Context, s *server) (*workload, error) {
 	issuer, sign := "https://idp.acme.example", floorAsserter().SignJSON
 	if s.idp != nil {
+		//nolint:unparam // it has the type of SignJSON
 		issuer, sign = s.idp.Issuer(), func(typ string, claims []byte) (string, error) { return s.idp.Sign(typ, claims), nil }
 		// Assertions carry no groups, so everyone has signed in once.
 		err := setUp(ctx, s, s.company.people, func(c *conn, n int) error {

@@ -37,7 +37,7 @@ func (b broken) pick(fault, wrong, right string) string {
 
 func (b broken) admits(r *http.Request) bool {
 	raw := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	signed, err := jose.ParseSigned(raw, []jose.SignatureAlgorithm{jose.ES256})
+	signed, err := jose.ParseSignedCompact(raw, []jose.SignatureAlgorithm{jose.ES256})
 	var c token.Claims
 	if err != nil || json.Unmarshal(signed.UnsafePayloadWithoutVerification(), &c) != nil {
 		return b.fault == "authentication"
@@ -85,7 +85,7 @@ func (b broken) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func TestCheckFindsEachFaultAndNoOther(t *testing.T) {
 	t.Parallel()
 	e := emastest.Start(t, emastest.Options{})
-	for _, fault := range strings.Fields(`none authentication challenge metadata issuer baseline valid_token signature audience
+	for fault := range strings.FieldsSeq(`none authentication challenge metadata issuer baseline valid_token signature audience
 		expiry revocation headers contract revisions logging dynamic_registration http_sse`) {
 		peer := broken{env: e, fault: fault}
 		server := httptest.NewServer(&peer)

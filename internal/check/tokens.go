@@ -64,7 +64,7 @@ func (c *Check) withTokens(ctx context.Context) error {
 		err, waited := c.try(ctx, sound, revision), time.Since(revoked)
 		if statusOf(err) == http.StatusUnauthorized || waited > c.Patience || ctx.Err() != nil {
 			c.judge("revocation", fmt.Sprintf("a token revoked %d ms earlier", waited.Milliseconds()), "introspect each token", err)
-			return nil
+			return nil //nolint:nilerr // the server's answer is the finding
 		}
 		time.Sleep(pause)
 	}

@@ -45,7 +45,7 @@ func (s *Service) Authenticate(ctx context.Context, state *registry.State, creds
 		return c, false, nil
 	case creds.Secret == "":
 		return nil, false, ErrAuthentication.Because("the client is confidential, but sent no secret or assertion")
-	case !c.Client.TakesSecret():
+	case !c.TakesSecret():
 		return nil, false, ErrAuthentication.Because("the client is identified by a document, keys or a workload, so no secret works for it")
 	case !state.SecretMatches(registry.ClientOwner(c.Client), creds.Secret):
 		return nil, false, ErrAuthentication.Because("the secret is wrong or was replaced, or the client has none")

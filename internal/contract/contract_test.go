@@ -44,10 +44,11 @@ func FuzzFileKeepsTheDigests(f *testing.F) {
 func TestDiffRevealsWhatAReaderWouldMiss(t *testing.T) {
 	before := parse(t, `{"name":"a","description":"pay"},{"name":"gone"},{"name":"same"}`)
 	after := parse(t, `{"name":"same"},{"name":"new"},{"name":"a","description":"p\u0430y\u200b\u202e\u00a0\u3164\ufe0f\u240a\udb40\udc41\u001b é да"}`)
-	var got string
+	var diffs strings.Builder
 	for _, c := range contract.Diff(before, after) {
-		got += c.Kind + " " + c.Tool + "\n" + c.Diff
+		diffs.WriteString(c.Kind + " " + c.Tool + "\n" + c.Diff)
 	}
+	got := diffs.String()
 	for _, want := range []string{
 		"changed a\n@@", "removed gone\n", "added new\n", `-  "description": "pay",`,
 		`+  "description": "p\u0430y\u200b\u202e\u00a0\u3164\ufe0f\u240a\udb40\udc41\u001b é да",`,

@@ -165,7 +165,8 @@ func TestFaults(t *testing.T) {
 			t.Parallel()
 			random, faults := rand.New(rand.NewPCG(*seed, uint64(i))), plan.quick
 			if n := (*faultCount*plan.percent + 99) / 100; n > 0 {
-				faults = append(slices.Repeat(slices.Concat(plan.quick, plan.other), n)[:n], stallFeedLong)
+				faults = slices.Repeat(slices.Concat(plan.quick, plan.other), n)[:n]
+				faults = append(faults, stallFeedLong)
 			}
 			random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 			newLab(t, binary, plan.redis(t)).run(random, faults)

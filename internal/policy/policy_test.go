@@ -117,7 +117,7 @@ func TestFaultsGetTheirPlaceAndCure(t *testing.T) {
 		{job, job + ", workload: {issuer: ci, owner: a}", "needs sub"},
 		{job, job + ", workload: {issuer: ci, claims: {sub: a}}", "needs an owner"},
 		{job, job + ", workload: {issuer: k8s, owner: a, claims: {sub: a}}", "workload_issuers"},
-		{"{name: search}", "{name: search, labels: [consequental]}", `did you mean "consequential"?`},
+		{"{name: search}", "{name: search, labels: [consequentail]}", `did you mean "consequential"?`},
 		{"tests:", "separations: [{resolution: refuse}]\ntests:", "needs clients"},
 		{"tests:", "separations: [{clients: [cli], resolution: deny}]\ntests:", "approval or refuse"},
 		{"tests:", "separations: [{clients: [cli], approval_lifetime: 2h}]\ntests:", "between 2m and 1h"},

@@ -1,14 +1,12 @@
 package server
 
 import (
-	"net/http"
-
 	"github.com/emas/emas/admin"
 	"github.com/emas/emas/internal/config"
 )
 
 // startAdmins wires who may call the admin API.
-func (s *Server) startAdmins(_, _ *http.ServeMux, api *admin.API) error {
+func (s *Server) startAdmins(api *admin.API) error {
 	cfg := s.options.Config
 	api.URL = config.AdminURL(cfg)
 	if !config.BreakGlass(cfg) {

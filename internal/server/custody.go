@@ -22,14 +22,13 @@ import (
 )
 
 // startCustody wires the rotation of keys, and the audit file's checkpoints.
-func (s *Server) startCustody(api *admin.API) error {
+func (s *Server) startCustody(api *admin.API) {
 	reg := s.services.Registry
 	api.KeySchedule = config.KeySchedule(s.options.Config)
 	s.services.Audit.SignWith(func() *token.Signer { return reg.Cached().Keys.Signer(token.ES256) })
 	s.every(time.Minute, "rotate the signing keys", func(ctx context.Context) error {
 		return reg.TendKeys(ctx, api.KeySchedule, time.Now())
 	})
-	return nil
 }
 
 func masterKeyFile(cfg *configv1.Config) string { return filepath.Join(cfg.DataDir, "master.key") }

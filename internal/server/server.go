@@ -178,9 +178,10 @@ func (s *Server) serve() error {
 		Config: cfg, Registry: v.Registry, Directory: v.Directory, Clients: v.Clients, Grants: v.Grants,
 		Audit: v.Audit, Logger: s.options.Logger,
 	}
+	api.Probes = s.outbound.HTTP()
 	s.startConsole(public, private, api)
-	err := errors.Join(s.startOffboarding(public, api), s.startAdmins(public, private, api), s.startCustody(api), s.startEvidence(api))
-	if err != nil {
+	s.startCustody(api)
+	if err := errors.Join(s.startOffboarding(public, api), s.startAdmins(api)); err != nil {
 		return err
 	}
 	api.Register(private)
