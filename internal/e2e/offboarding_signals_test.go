@@ -48,7 +48,7 @@ func (s leaverSignal) ends(c company, u idptest.User) {
 	c.alive(bystander)
 
 	r := c.receipt(c.receipts(u.Email)[0].Id, (*adminv1.Receipt).GetFinal)
-	c.equal("the receipt", r.Source+" "+r.Effects[0].Action+" "+r.Effects[0].Subject, s.source+" "+s.effect+" "+u.Email)
+	c.equal("the receipt", r.Source+" "+effectOn(u, r), s.source+" "+s.effect)
 	var confirmed []string
 	for _, server := range r.Servers {
 		for _, g := range server.Guards {
@@ -67,6 +67,16 @@ func (s leaverSignal) ends(c company, u idptest.User) {
 	case "revoked":
 		c.signIn(u)
 	}
+}
+
+// effectOn looks past other people, whom one poll may report together.
+func effectOn(u idptest.User, r *adminv1.Receipt) string {
+	for _, e := range r.Effects {
+		if e.Subject == u.Email {
+			return e.Action
+		}
+	}
+	return ""
 }
 
 func signalMAC(h func() hash.Hash, signed string) []byte {
@@ -223,7 +233,7 @@ func TestOffboardingByEntrasSignals(t *testing.T) {
 			c.IdP.Fail(idptest.Graph, 1)
 			c.IdP.DisableUser(u.Subject)
 		}}.ends(c, u)
-		need.Eventually(c.t, "the block is lifted", func() bool { return c.receipts(u.Email)[0].Effects[0].Action == "lifted" })
+		need.Eventually(c.t, "the block is lifted", func() bool { return effectOn(u, c.receipts(u.Email)[0]) == "lifted" })
 		c.signIn(u)
 	})
 }
