@@ -11,6 +11,7 @@ import (
 
 	"google.golang.org/protobuf/proto"
 
+	"github.com/emas/emas/idp/idptest"
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/grant"
@@ -130,10 +131,13 @@ func BenchmarkDesignSize(b *testing.B) {
 	plan := func(change func(*policyv1.Policy)) *adminv1.PlanPolicyRequest {
 		return &adminv1.PlanPolicyRequest{Policy: edited(doc, change)}
 	}
+	member := idptest.User{Subject: "member", Email: "member@acme.example", Groups: []string{"group-7"}}
+	e.IdP.PutUser(member)
+	e.Flow(member, "client_id", "c1", "resource", doc.Servers[7].Resource, "redirect_uri", "http://127.0.0.1/cb", "scope", "write").Code()
 	question := &adminv1.Question{Server: "s7", Client: "c1", Tool: "create"}
 	measure(ctx, b, "plan/one-role", api.PlanPolicy, plan(func(p *policyv1.Policy) { p.Roles = p.Roles[1:] }))
 	measure(ctx, b, "plan/everyone-loses", api.PlanPolicy, plan(func(p *policyv1.Policy) { p.Clients = p.Clients[1:] }))
-	measure(ctx, b, "explain", api.Explain, &adminv1.ExplainRequest{Question: question, User: fmt.Sprintf("usr_%024d", 7)})
+	measure(ctx, b, "explain", api.Explain, &adminv1.ExplainRequest{Question: question, User: member.Email})
 	measure(ctx, b, "who-can", api.WhoCan, &adminv1.WhoCanRequest{Question: question})
 	measure(ctx, b, "servers", api.ListServers, &adminv1.ListServersRequest{PageSize: 1000})
 	measure(ctx, b, "roles", api.ListRoles, &adminv1.ListRolesRequest{PageSize: 1000})
