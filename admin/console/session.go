@@ -126,8 +126,12 @@ func (c *Console) cookieName(name string) string {
 
 // setCookie uses Lax, since a browser would hold a Strict cookie back on the way home from the provider.
 func (c *Console) setCookie(v *visit, name, value string, lifetime time.Duration) {
+	path := Path // or it would also go to an MCP client's callback, on another loopback port
+	if c.secure() {
+		path = "/" // as __Host- requires
+	}
 	http.SetCookie(v.w, &http.Cookie{
-		Name: c.cookieName(name), Value: value, Path: "/", MaxAge: int(lifetime.Seconds()),
+		Name: c.cookieName(name), Value: value, Path: path, MaxAge: int(lifetime.Seconds()),
 		Secure: c.secure(), HttpOnly: true, SameSite: http.SameSiteLaxMode,
 	})
 }

@@ -78,7 +78,7 @@ func (b broken) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		fmt.Fprintf(w, `{"result":{%s,"capabilities":{"tools":{}%s},"tools":[{"name":%q}]}}`,
 			b.pick("revisions", `"protocolVersion":"2025-11-25"`, `"supportedVersions":["2026-07-28"]`),
-			b.pick("logging", `,"logging":{}`, ""), b.pick("contract", "other", "get"))
+			b.pick("logging", `,"logging":{}`, ""), b.pick("contract", "other", b.pick("nameless", "", "get")))
 	}
 }
 
@@ -99,6 +99,9 @@ func TestCheckFindsEachFaultAndNoOther(t *testing.T) {
 		e.Must(err)
 		result, err := e.Admin.CheckServer(t.Context(), &adminv1.CheckServerRequest{Server: "peer", Patience: durationpb.New(20 * time.Millisecond)})
 		e.Must(err)
+		if sse := finding.List(result.Findings).About("http_sse"); fault == "valid_token" && sse.GetStatus() == finding.Pass {
+			t.Errorf("a refused GET gave %v", sse)
+		}
 		// These faults bring another with them.
 		also := map[string]string{"authentication": "challenge", "signature": "revocation", "revocation": "signature"}[fault]
 		for _, f := range result.Findings {
@@ -106,6 +109,29 @@ func TestCheckFindsEachFaultAndNoOther(t *testing.T) {
 			if found != (f.Topic == fault || f.Topic == also) || found && f.Fix == "" {
 				t.Errorf("with the fault %s: %v", fault, f)
 			}
+		}
+	}
+}
+
+func TestTheReportFailsAToolListThatCannotBeRead(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{})
+	peer := broken{env: e}
+	server := httptest.NewServer(&peer)
+	t.Cleanup(server.Close)
+	e.EditPolicy(func(p *policyv1.Policy) {
+		p.Servers = append(p.Servers, &policyv1.Server{Name: "peer", Resource: server.URL + "/mcp", Scopes: []*policyv1.Scope{{Name: "read", Baseline: true, Tools: []string{"*"}}}})
+	})
+	peer.id, peer.secret = e.ServerCredential("peer")
+	_, err := e.Admin.ApproveContract(t.Context(), &adminv1.ApproveContractRequest{Server: "peer", File: `{"resource":"` + server.URL + `/mcp","tools":[{"name":"get"}]}`})
+	e.Must(err)
+	for _, peer.fault = range []string{"none", "nameless"} {
+		_, err := e.Admin.CheckServer(t.Context(), &adminv1.CheckServerRequest{Server: "peer"})
+		e.Must(err)
+		review, err := e.Admin.GetReport(t.Context(), &adminv1.GetReportRequest{})
+		e.Must(err)
+		if passed := strings.Contains(review.String(), "the tools are the approved ones"); passed != (peer.fault == "none") {
+			t.Errorf("with the fault %s, the contract passed: %t", peer.fault, passed)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package check
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -93,12 +94,22 @@ func (c *Check) dynamicRegistration(ctx context.Context, origin string) {
 	var doc struct {
 		Endpoint string `json:"registration_endpoint"`
 	}
-	if fetch(ctx, c.HTTP, origin+metadata.ServerPath, &doc) == nil && doc.Endpoint != "" {
+	err := fetch(ctx, c.HTTP, origin+metadata.ServerPath, &doc)
+	_, unreachable := errors.AsType[*url.Error](err)
+	status, answered := errors.AsType[statusError](err)
+	switch {
+	case unreachable || answered && (status/100 != 4 || status == http.StatusTooManyRequests):
+		c.add("dynamic_registration", finding.NoEvidence, "its host's metadata could not be read", "check again")
+	case doc.Endpoint != "":
 		c.deprecated("dynamic_registration", "the server's host advertises a registration endpoint of its own")
-	} else {
+	default:
 		c.pass("dynamic_registration", "neither emas nor the server's host advertises it")
 	}
 }
+
+type statusError int
+
+func (s statusError) Error() string { return fmt.Sprintf("HTTP %d", int(s)) }
 
 func fetch[Document any](ctx context.Context, web *http.Client, location string, into *Document) error {
 	const largest = 64 << 10
@@ -112,7 +123,7 @@ func fetch[Document any](ctx context.Context, web *http.Client, location string,
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("HTTP %d", response.StatusCode)
+		return statusError(response.StatusCode)
 	}
 	return json.UnmarshalRead(io.LimitReader(response.Body, largest), into)
 }

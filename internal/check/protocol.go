@@ -95,9 +95,12 @@ func Drift(server string, approved, seen *contract.Contract, at time.Time) (foun
 }
 
 func (c *Check) oldTransport(ctx context.Context, client probe.Client) {
-	if client.SpeaksSSE(ctx) {
+	switch speaks, known := client.SpeaksSSE(ctx); {
+	case !known:
+		c.add("http_sse", finding.NoEvidence, "a GET of the resource was refused or not answered", "check again")
+	case speaks:
 		c.deprecated("http_sse", "a GET opens the transport of 2024-11-05")
-	} else {
+	default:
 		c.pass("http_sse", "a GET of the resource does not open it")
 	}
 }

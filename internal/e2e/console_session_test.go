@@ -93,6 +93,11 @@ func TestConsoleSessionEnds(t *testing.T) {
 	wantSignedIn(t, "at first", sandbox.NewBrowser(""), console, false)
 	b, thief := consoleBrowser(t, e, console, emastest.Noor), sandbox.NewBrowser("")
 	page := mustOpen(t, b, console)
+	for _, c := range b.HTTP.Jar.Cookies(&url.URL{Scheme: "http", Host: "127.0.0.1:9", Path: "/callback"}) {
+		if strings.HasPrefix(c.Name, "emas-console-") {
+			t.Errorf("a client's callback would get %s", c.Name)
+		}
+	}
 	thief.HTTP.Jar.SetCookies(page.URL, b.HTTP.Jar.Cookies(page.URL))
 	wantSignedIn(t, "with a copy of the cookie", thief, console, true)
 	_, err := b.Press(t.Context(), page, "sign-out")

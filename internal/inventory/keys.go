@@ -30,7 +30,7 @@ func isKey(name, value string) bool {
 // holdsKey judges text that may have names and values within it.
 func holdsKey(text string) bool {
 	text = reference.ReplaceAllString(text, "")
-	return keyShape.MatchString(text) ||
+	return keyShape.MatchString(text) || strings.Contains(text, "://") && secretPath.MatchString(text) ||
 		slices.ContainsFunc(assignment.FindAllStringSubmatch(strings.NewReplacer("?", "&", "://", "&").Replace(text), -1), func(m []string) bool { return isKey(m[1], m[2]) })
 }
 
@@ -42,7 +42,7 @@ func (e entry) pastedKeys() (places []string) {
 		}
 	}
 	note("command", holdsKey(e.Command))
-	note("url", holdsKey(e.address()) || secretPath.MatchString(e.address()))
+	note("url", holdsKey(e.address()))
 	note("bearer_token", isKey("token", e.BearerToken))
 	flag := ""
 	for i, arg := range e.Args {

@@ -164,11 +164,11 @@ func (e entry) address() string { return cmp.Or(e.HTTPURL, e.URL) }
 func (e entry) classify(p *policy.Policy) (kind, target string) {
 	if e.Command != "" {
 		// Some write a whole command line here, which may begin by setting a key.
-		program, _, _ := strings.Cut(strings.TrimSpace(e.Command), " ")
-		if strings.Contains(program, "=") {
+		words := strings.Fields(e.Command)
+		if len(words) == 0 || strings.Contains(words[0], "=") || strings.Contains(words[0], "://") || holdsKey(words[0]) {
 			return Local, "(not shown)"
 		}
-		return Local, path.Base(strings.ReplaceAll(program, `\`, "/"))
+		return Local, path.Base(strings.ReplaceAll(words[0], `\`, "/"))
 	}
 	if s := p.ServerAt(e.address()); s != nil {
 		return Registered, s.Name

@@ -10,6 +10,15 @@ import (
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
+func TestACommandShowsNoKey(t *testing.T) {
+	for _, command := range []string{"https://mcp.example/s/aB3hiddenxxxxxxxxxxxxxxxxxx", "postgres://u:hidden@db", `server\tsk-hiddenxxxxxxxxxxxx`} {
+		found, err := inventory.Scan("a.json", []byte(`{"servers":{"a":{"command":"`+command+`"}}}`), policy.Compile(&policyv1.Policy{}, ""))
+		if shown := fmt.Sprint(found); err != nil || strings.Contains(shown, "hidden") || !strings.Contains(shown, "command") {
+			t.Errorf("%s: got %s, %v", command, shown, err)
+		}
+	}
+}
+
 func FuzzScanShowsNoKey(f *testing.F) {
 	f.Add("x")
 	f.Add(`" x`)

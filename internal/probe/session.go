@@ -136,18 +136,20 @@ func (c Client) Contract(ctx context.Context) (*contract.Contract, error) {
 }
 
 // SpeaksSSE reports whether the URL opens the HTTP+SSE transport of 2024-11-05.
-func (c Client) SpeaksSSE(ctx context.Context) (speaks bool) {
+// That is not known if the request was turned away or not answered.
+func (c Client) SpeaksSSE(ctx context.Context) (speaks, known bool) {
 	// That transport names its endpoint at once. A newer server's stream may stay silent.
-	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	response, err := c.do(ctx, http.MethodGet, http.Header{"Accept": {"text/event-stream"}}, "")
 	if err != nil {
-		return false
+		return false, false
 	}
 	defer response.Body.Close()
 	_ = events(response.Body, func(name string, _ []byte) bool {
 		speaks = isEventStream(response) && name == "endpoint"
 		return false
 	})
-	return speaks
+	s := response.StatusCode
+	return speaks, s != http.StatusUnauthorized && s != http.StatusForbidden && s != http.StatusTooManyRequests && s < http.StatusInternalServerError
 }

@@ -81,7 +81,10 @@ func (a *answer) toolCalls() {
 	if a.Server.Enforcement.GetPinned() || offered.Time.IsZero() {
 		offered = a.Approved
 	}
-	if !a.Seen.Time.IsZero() {
+	// A check that could not read the tools leaves the last sighting as it was.
+	if f := a.Checked.About("contract"); f.GetStatus() == finding.Fail && f.Time.AsTime().After(a.Seen.Time) {
+		a.List = append(a.List, f)
+	} else if !a.Seen.Time.IsZero() {
 		a.List = append(a.List, check.Drift(a.Server.Name, a.Approved.IfAny(), a.Seen.Contract, a.Seen.Time)...)
 	}
 	if offered.Time.IsZero() {

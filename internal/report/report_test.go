@@ -15,7 +15,7 @@ import (
 func TestUseReachesTheInventoryAndTheReport(t *testing.T) {
 	emastest.EachStore(t, func(t *testing.T, o emastest.Options) {
 		e, ctx := emastest.Start(t, o), t.Context()
-		e.EditPolicy(func(p *policyv1.Policy) { p.Servers[0].Register = &policyv1.Register{Owner: "=<script>"} })
+		e.EditPolicy(func(p *policyv1.Policy) { p.Servers[0].Register = &policyv1.Register{Owner: "=<script>;=1"} })
 		oauth, err := sandbox.SignInHandler(e.AgentID, sandbox.NewBrowser("dana"))
 		e.Must(err)
 		session, err := sandbox.Connect(ctx, e.Tickets.URL, oauth)
@@ -36,7 +36,7 @@ func TestUseReachesTheInventoryAndTheReport(t *testing.T) {
 		var out strings.Builder
 		e.Must(report.CSV(&out, review))
 		e.Must(report.HTML(&out, review))
-		for _, want := range []string{"owner,attested,'=<script>", "=&lt;script&gt;", ": create_ticket\",take away", "support sees 2 of 3 tools", "check,no_evidence"} {
+		for _, want := range []string{"owner,attested,'=<script>;'=1", "=&lt;script&gt;", ": create_ticket\",take away", "support sees 2 of 3 tools", "check,no_evidence"} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("want %s in %.3000s", want, &out)
 			}

@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"html/template"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -70,11 +71,10 @@ func CSV(w io.Writer, r *adminv1.GetReportResponse) error {
 	return csv.NewWriter(w).WriteAll(rows)
 }
 
+// Where the list separator is a semicolon, a spreadsheet starts a cell after one, or after a line break.
+var formula = regexp.MustCompile(`(^|[;\n])([\s"]*[=+\-@＝＋－＠])`)
+
 // inert keeps a spreadsheet from running a cell as a formula.
 func inert(cell string) string {
-	cell = contract.Reveal(cell)
-	if strings.IndexAny(strings.TrimSpace(cell), "=+-@＝＋－＠") == 0 {
-		return "'" + cell
-	}
-	return cell
+	return formula.ReplaceAllString(contract.Reveal(cell), "${1}'${2}")
 }
