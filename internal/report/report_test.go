@@ -1,13 +1,18 @@
 package report_test
 
 import (
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/emas/emas/internal/emastest"
+	"github.com/emas/emas/internal/finding"
 	"github.com/emas/emas/internal/need"
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/report"
 	"github.com/emas/emas/internal/sandbox"
+	"github.com/emas/emas/internal/usage"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
@@ -42,4 +47,62 @@ func TestUseReachesTheInventoryAndTheReport(t *testing.T) {
 			}
 		}
 	})
+}
+
+// answers reviews a server that guards have seen use these features, and returns the answers by title.
+func answers(used map[string]time.Time, words ...*policyv1.Attestation) map[string]*adminv1.ReviewAnswer {
+	server := &policyv1.Server{Name: "a", Resource: "https://a.example/mcp", Register: &policyv1.Register{Attestations: words}}
+	facts := report.Facts{
+		Server: policy.Compile(&policyv1.Policy{Servers: []*policyv1.Server{server}}, "").ServerAt(server.Resource),
+		Usage:  &usage.Server{Features: used},
+	}
+	byTitle := map[string]*adminv1.ReviewAnswer{}
+	for _, a := range facts.Review().Answers {
+		byTitle[a.Title] = a
+	}
+	return byTitle
+}
+
+func TestAnAttestationIsNeverAPass(t *testing.T) {
+	t.Parallel()
+	word := func(topic string) *policyv1.Attestation {
+		return &policyv1.Attestation{Topic: topic, By: "Sam", Date: "2026-03-01", Statement: "I saw to " + topic}
+	}
+	all := answers(nil, word("handles"), word("approvals"), word("evaluation"))
+	for topic, title := range map[string]string{"handles": "Handles", "approvals": "Approvals", "evaluation": "Approvals"} {
+		f := finding.List(all[title].Findings).About(topic)
+		if all[title].Status != finding.Attested || f.GetStatus() != finding.Attested ||
+			f.Detail != "Sam attests: I saw to "+topic || f.Time.AsTime().Format(time.DateOnly) != "2026-03-01" {
+			t.Errorf("%s: got %v", topic, all[title])
+		}
+	}
+	if a := answers(nil, word("handles"), word("approvals"))["Approvals"]; a.Status != finding.NoEvidence {
+		t.Errorf("with no word on an evaluation: got %v", a)
+	}
+}
+
+func TestAMigrationFailsOnceItIsOverdue(t *testing.T) {
+	t.Parallel()
+	plan := &policyv1.Attestation{Topic: "migration", Feature: "roots", Due: "2026-06-30", By: "Sam", Date: "2026-03-01", Statement: "paths become arguments"}
+	july := time.Date(2026, time.July, 1, 0, 0, 0, 0, time.UTC)
+	for name, c := range map[string]struct {
+		used map[string]time.Time
+		want []string
+	}{
+		"not used":             {nil, []string{finding.Attested}},
+		"used on the last day": {map[string]time.Time{"roots": july.Add(-time.Second)}, []string{finding.Attested}},
+		"used the day after":   {map[string]time.Time{"roots": july.Add(time.Second)}, []string{finding.Attested, finding.Fail}},
+		"another feature used": {map[string]time.Time{"sampling": july.Add(time.Second)}, []string{finding.Attested, finding.NoEvidence}},
+	} {
+		a := answers(c.used, plan)["Deprecations"]
+		var got []string
+		for _, f := range a.Findings {
+			if f.Topic == "migration" {
+				got = append(got, f.Status)
+			}
+		}
+		if !slices.Equal(got, c.want) || (a.Status == finding.Fail) != slices.Contains(c.want, finding.Fail) {
+			t.Errorf("%s: got %v, want %v", name, a, c.want)
+		}
+	}
 }
