@@ -149,6 +149,13 @@ func TestUpstreamStateIsTiedToTheBrowserAndUsedOnce(t *testing.T) {
 		return page
 	}
 	wantIn(t, e.Reason(open(sandbox.NewBrowser(""), callback.String()).Text("ref")), "no cookie")
+	other := e.Flow(sam)
+	_, pending := hop(t, other.Browser, other.URL())
+	wantIn(t, e.Reason(open(other.Browser, callback.String()).Text("ref")), "no cookie")
+	// It is the cookie's value that is tied to the state, and not only its name.
+	pending[0].Name = cookies[0].Name
+	other.Browser.HTTP.Jar.SetCookies(callback, pending)
+	wantIn(t, e.Reason(open(other.Browser, callback.String()).Text("ref")), "no cookie")
 	want(t, "its own browser", open(flow.Browser, callback.String()).Has("allow"), true)
 	flow.Browser.HTTP.Jar.SetCookies(callback, cookies)
 	wantIn(t, e.Reason(open(flow.Browser, callback.String()).Text("ref")), "used before")

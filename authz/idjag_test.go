@@ -4,11 +4,13 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"net/http"
 	"net/url"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -99,6 +101,34 @@ func TestIDJAGIsTheSamePersonWithNoSignIn(t *testing.T) {
 	m.Dies(reply.AccessToken)
 	wantIn(t, m.Reason(m.Refused(m.present(assertion), "invalid_grant").Ref), "before the person was revoked")
 	m.Works(m.OK(m.present(m.idJAG("iat", seconds(2*time.Second)))).AccessToken)
+}
+
+func TestIDJAGTakesGroupsFromSCIM(t *testing.T) {
+	const secret = "the sample secret of the SCIM client"
+	m := startManaged(t, func(cfg *configv1.Config) {
+		cfg.IdentityProviders[0].ScimToken, cfg.IdentityProviders[0].GroupsSource = secret, "scim"
+	})
+	create := func(path, body string) string {
+		reply, err := sandbox.Do(t.Context(), http.MethodPost, m.Issuer+"/idp/corp/scim/v2"+path, body, "Authorization", "Bearer "+secret)
+		m.Must(err)
+		want(t, "status of "+path, reply.Status, http.StatusCreated)
+		var created struct {
+			ID string `json:"id"`
+		}
+		m.Must(json.Unmarshal([]byte(reply.Body), &created))
+		return created.ID
+	}
+	tickets := func(u idptest.User) *sandbox.Reply {
+		return m.present(m.idJAG("sub", quoted(u.Subject), "email", quoted(u.Email), "resource", quoted(m.Tickets.URL), "scope", ""))
+	}
+	wantIn(t, m.Reason(m.Refused(tickets(sam), "invalid_grant").Ref), "they hold staff")
+	id := create("/Users", fmt.Sprintf(`{"userName":%q,"externalId":%q,"active":true}`, dana.Email, dana.Subject))
+	wantIn(t, m.Reason(m.Refused(tickets(dana), "invalid_grant").Ref), "they hold staff")
+
+	create("/Groups", `{"displayName":"support-team","members":[{"value":`+quoted(id)+`}]}`)
+	m.Works(m.OK(tickets(dana)).AccessToken)
+	m.Refused(tickets(sam), "invalid_grant")
+	want(t, "sign-ins", m.IdP.Requests(idptest.Authorize), 0)
 }
 
 func TestLeaverIsRefusedWhileTheProviderStillVouches(t *testing.T) {

@@ -210,3 +210,24 @@ func TestScopeDemandsAStrongSignIn(t *testing.T) {
 	e.IdP.PutUser(strong)
 	want(t, "acr", e.Claims(write.Tokens().AccessToken).ACR, "phr")
 }
+
+func TestClientDemandsAStrongSignIn(t *testing.T) {
+	e := start(t)
+	person := dana
+	person.ACR = "pwd"
+	e.IdP.PutUser(person)
+	weak := e.Flow(dana)
+	want(t, "acr when none is asked for", e.Claims(weak.Tokens().AccessToken).ACR, "pwd")
+
+	flow := e.Flow(dana, "acr_values", "phrh phr").In(weak.Browser)
+	upstream, _ := hop(t, flow.Browser, flow.URL())
+	want(t, "acr_values", upstream.Query().Get("acr_values"), "phrh phr")
+	want(t, "status while the sign-in stays weak", flow.Open().Status, http.StatusForbidden)
+
+	person.ACR = "phr"
+	e.IdP.PutUser(person)
+	want(t, "acr", e.Claims(flow.Tokens().AccessToken).ACR, "phr")
+	trips := e.IdP.Requests(idptest.Authorize)
+	flow.Code()
+	want(t, "further trips to the identity provider", e.IdP.Requests(idptest.Authorize), trips)
+}
