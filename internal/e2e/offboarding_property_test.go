@@ -32,6 +32,7 @@ type modelGrant struct {
 type modelPerson struct {
 	idptest.User
 	byHR, byAdmin bool
+	reinstated    bool // an admin has lifted a block of theirs
 }
 
 // An accessModel knows what should be alive, and drives two replicas.
@@ -40,6 +41,7 @@ type accessModel struct {
 	replicas []*sandbox.Replica
 	people   []*modelPerson
 	grants   []*modelGrant
+	seen     map[string]int // sign-ins that show a block or its end, over all runs
 }
 
 func (m *accessModel) replica(t *rapid.T) *sandbox.Replica {
@@ -73,11 +75,15 @@ func (m *accessModel) signIn(t *rapid.T) {
 	p, r := m.person(t), m.replica(t)
 	if p.byHR || p.byAdmin {
 		m.turnedAway(p.User)
+		m.seen["blocked"]++
 		return
 	}
 	flow := m.Flow(p.User, "resource", m.Wiki.URL)
 	reply := m.OK(m.post(r, metadata.TokenPath, flow.Redemption(flow.Code())))
 	m.grants = append(m.grants, &modelGrant{person: p, refresh: reply.RefreshToken, access: []string{reply.AccessToken}})
+	if p.reinstated {
+		m.seen["reinstated"]++
+	}
 }
 
 // minting returns a refresh or an exchange, which keeps whatever it is given.
@@ -152,11 +158,12 @@ func (m *accessModel) tell(r *sandbox.Replica, event string, p *modelPerson) {
 
 func (m *accessModel) giveBack(t *rapid.T) {
 	p, r := m.grant(t).person, m.replica(t)
+	blocked := p.byHR || p.byAdmin
 	if p.byHR = false; rapid.Bool().Draw(t, "by HR") {
 		m.tell(r, "rehired", p)
 		return
 	}
-	p.byAdmin = false
+	p.byAdmin, p.reinstated = false, p.reinstated || blocked
 	_, err := r.Admin.ReinstatePerson(m.t.Context(), &adminv1.ReinstatePersonRequest{User: p.Email})
 	m.Must(err)
 }
@@ -189,9 +196,9 @@ func TestOffboardingLeavesNoTokenAlive(t *testing.T) {
 	c.EditPolicy(func(p *policyv1.Policy) {
 		p.Servers[1].Calls = []*policyv1.Call{{Server: "tickets", Scopes: []string{"tickets:read"}}}
 	})
-	replicas, ended := []*sandbox.Replica{c.Replica, c.NewReplica()}, map[string]int{}
+	replicas, ended, seen := []*sandbox.Replica{c.Replica, c.NewReplica()}, map[string]int{}, map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
-		m := &accessModel{company: c, replicas: replicas, people: []*modelPerson{{User: c.hire()}, {User: c.hire()}}}
+		m := &accessModel{company: c, replicas: replicas, seen: seen, people: []*modelPerson{{User: c.hire()}, {User: c.hire()}}}
 		t.Repeat(map[string]func(*rapid.T){"sign in": m.signIn, "mint": m.mint, "take away": m.takeAway, "give back": m.giveBack, "": m.check})
 		for _, g := range m.grants {
 			for _, token := range slices.Concat(g.access, g.hops) {
@@ -206,5 +213,8 @@ func TestOffboardingLeavesNoTokenAlive(t *testing.T) {
 	})
 	if ended[c.Wiki.URL] == 0 || ended[c.Tickets.URL] == 0 {
 		t.Errorf("the run ended too few tokens to show anything: %v", ended)
+	}
+	if seen["blocked"] == 0 || seen["reinstated"] == 0 {
+		t.Errorf("the run needs a sign-in by someone blocked, and one by someone reinstated: %v", seen)
 	}
 }

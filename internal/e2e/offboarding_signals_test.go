@@ -199,6 +199,14 @@ func TestOffboardingByEachSignal(t *testing.T) {
 			_, err := c.Admin.OffboardPerson(c.t.Context(), &adminv1.OffboardPersonRequest{User: u.EmployeeNumber})
 			c.Must(err)
 		}},
+		"a file of leavers": {"admin", "blocked", func(c company, u idptest.User) {
+			other := c.hire()
+			tokens := c.signIn(other)
+			rows := []*adminv1.LeaverRow{{Row: 2, EmployeeNumber: other.EmployeeNumber}, {Row: 3, Email: u.Email}}
+			_, err := c.Admin.OffboardRows(c.t.Context(), &adminv1.OffboardRowsRequest{File: "leavers.csv", Rows: rows})
+			c.Must(err)
+			c.dead(tokens)
+		}},
 	}
 	for vendor, delivery := range hrVendors {
 		signals[vendor] = leaverSignal{"webhook:" + vendor, "blocked", func(c company, u idptest.User) {
@@ -211,6 +219,16 @@ func TestOffboardingByEachSignal(t *testing.T) {
 	for name, s := range signals {
 		c.run(name, s.ends)
 	}
+	c.run("a scheduled exit", func(c company, u idptest.User) {
+		var exit time.Time
+		leaverSignal{"webhook:hr", "blocked", func(c company, u idptest.User) {
+			exit = time.Now().Add(time.Second)
+			c.terminate(leavingAt(u, exit.Format(time.RFC3339Nano)))
+		}}.ends(c, u)
+		if at := c.receipts(u.Email)[0].Committed.AsTime(); at.Before(exit) {
+			c.t.Errorf("the block came at %v, before the exit at %v", at, exit)
+		}
+	})
 }
 
 func TestOffboardingByEntrasSignals(t *testing.T) {
