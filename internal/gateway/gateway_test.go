@@ -140,7 +140,11 @@ func TestTokensSessionsAndStreamsStayWithTheirOwners(t *testing.T) {
 func TestRoutes(t *testing.T) {
 	t.Parallel()
 	d := deploy(t)
-	echo := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, "at "+r.URL.String()+".") }))
+	var reached atomic.Int32
+	echo := serve(t, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		reached.Add(1)
+		_, _ = io.WriteString(w, "at "+r.URL.String()+".")
+	}))
 	bare, exact, refused := d.add("bare", "localhost:1", echo, nil), d.add("exact", d.addr, echo+"/own?v=1", nil), d.add("refused", d.addr, echo, nil)
 	refused.ClientSecret = "wrong"
 	d.start(bare, exact, refused)
@@ -151,6 +155,26 @@ func TestRoutes(t *testing.T) {
 	d.want(d.get(root+"/refused"), 503, "reference")
 	d.want(d.get(root+"/readyz"), 200, "2 of 3")
 	d.want(d.get(root+"/healthz"), 200, "ok")
+
+	token, callSecret := d.token(emastest.Dana, exact.resource), strings.Replace(callRead, "read", "secret", 1)
+	for path, routed := range map[string]bool{
+		"/exact": true, "/exact/": true, "/exact?x=1": true, "/exact/?v=1": true, "/%65xact": true, "/exact%2f": true,
+		"//exact": false, "/exact//": false, "/./exact": false, "/%2e/exact": false, "/exact/%2e": false, "/exact/..": false,
+		"/bare/../exact": false, "/bare/%2e%2e/exact": false, "/healthz/../exact": false, "/.well-known/oauth-protected-resource/../../exact": false,
+	} {
+		anonymous, err := sandbox.Do(t.Context(), http.MethodPost, root+path, callRead, "Content-Type", "application/json")
+		d.Must(err)
+		if forbidden := d.post(root+path, token, callSecret); routed {
+			d.want(anonymous, 401, "")
+			d.want(forbidden, 403, "your roles do not allow")
+		} else { // not 404, since the path may be that of the server which is refused
+			d.want(anonymous, 503, "reference")
+			d.want(forbidden, 503, "reference")
+		}
+		if got := reached.Load(); got != 2 {
+			t.Fatalf("after %s the upstream has had %d requests, want only the first two", path, got)
+		}
+	}
 }
 
 func TestAnUpstreamsOwnTroublesAreNotTheCallers(t *testing.T) {
