@@ -107,11 +107,13 @@ func TestConformanceIsTheSameThroughTheGateway(t *testing.T) {
 	for name, c := range map[string]struct {
 		start func(*testing.T) string
 		suite string
+		// passes is the fewest checks that must pass, since two failures are the same too.
+		passes int
 		// differ are the checks whose outcomes docs/gateway.md says are not the same.
 		differ []string
 	}{
-		"server-everything": {serverEverything, "active", nil},
-		"go-sdk":            {goConformanceServer, "all", []string{"localhost-host-rebinding-rejected"}},
+		"server-everything": {serverEverything, "active", 15, nil},
+		"go-sdk":            {goConformanceServer, "all", 90, []string{"localhost-host-rebinding-rejected"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -134,11 +136,18 @@ func TestConformanceIsTheSameThroughTheGateway(t *testing.T) {
 			}})
 
 			direct, through := conformance(t, upstream, c.suite), conformance(t, signedIn, c.suite)
-			t.Logf("compared %d checks", len(direct))
+			passed := 0
 			for id, outcome := range direct {
 				if differs := through[id] != outcome; differs != slices.Contains(c.differ, id) {
 					t.Errorf("%s: direct %s, through the gateway %s", id, outcome, through[id])
 				}
+				if strings.Contains(through[id], "SUCCESS") && !strings.Contains(through[id], "FAILURE") {
+					passed++
+				}
+			}
+			t.Logf("compared %d checks, of which %d pass through the gateway", len(direct), passed)
+			if passed < c.passes {
+				t.Errorf("want at least %d to pass", c.passes)
 			}
 		})
 	}
