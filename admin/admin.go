@@ -18,7 +18,9 @@ import (
 	"github.com/emas/emas/internal/clients"
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/dpop"
+	"github.com/emas/emas/internal/exitdate"
 	"github.com/emas/emas/internal/grant"
+	"github.com/emas/emas/internal/keys"
 	"github.com/emas/emas/internal/limit"
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/problem"
@@ -43,10 +45,10 @@ type API struct {
 	URL string
 	// BreakGlassFile holds the token that may do everything. It is empty if that is switched off.
 	BreakGlassFile string
-
-	Offboarding
-	Custody
-	Evidence
+	// Probes reaches the servers in policy.
+	Probes      *http.Client
+	Calendar    exitdate.Calendar
+	KeySchedule keys.Schedule
 
 	verifier       *token.Verifier
 	proofs         dpop.Checker

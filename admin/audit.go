@@ -42,12 +42,9 @@ func (a *API) ListEvents(ctx context.Context, r *adminv1.ListEventsRequest) (*ad
 	if r.Until != nil {
 		filter.Until = r.Until.AsTime()
 	}
-	if r.User != "" {
-		p, err := a.person(ctx, r.User)
-		if err != nil {
-			return nil, err
-		}
-		filter.Person = p.ID
+	var err error
+	if filter.Person, err = a.personFilter(ctx, r.User); err != nil {
+		return nil, err
 	}
 	page, next, err := a.Audit.List(ctx, filter, r.PageToken, pageSize(r.PageSize))
 	response := &adminv1.ListEventsResponse{NextPageToken: next}

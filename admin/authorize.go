@@ -139,7 +139,7 @@ func (a *API) identify(r *http.Request, c *call) error {
 	} else if err != nil {
 		return err
 	}
-	standing, err := a.Directory.Standing(tx, person)
+	standing, err := a.Directory.Standing(person)
 	c.admin.Principal = standing.Principal
 	return err
 }

@@ -15,11 +15,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-// Custody is what its services need.
-type Custody struct {
-	KeySchedule keys.Schedule
-}
-
 // ListKeys implements the RPC.
 func (a *API) ListKeys(ctx context.Context, _ *adminv1.ListKeysRequest) (*adminv1.ListKeysResponse, error) {
 	ring, response := callFrom(ctx).state.Keys, &adminv1.ListKeysResponse{SealedUnder: "master_key"}

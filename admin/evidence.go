@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"time"
 
 	"connectrpc.com/connect"
@@ -15,12 +14,6 @@ import (
 	"github.com/emas/emas/internal/usage"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
-
-// Evidence is what contracts, checks and reports need.
-type Evidence struct {
-	// Probes reaches the servers in policy.
-	Probes *http.Client
-}
 
 const (
 	usualPatience = 5 * time.Second

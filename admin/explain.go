@@ -77,7 +77,7 @@ func (a *API) lastKnown(ctx context.Context, user string) (who policy.Principal,
 	if err != nil {
 		return who, nil, err
 	}
-	standing, err := a.Directory.Standing(a.Directory.Store.View(ctx), p)
+	standing, err := a.Directory.Standing(p)
 	if err != nil || standing.GroupsUnknown == "" {
 		return standing.Principal, nil, err
 	}

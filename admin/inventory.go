@@ -2,17 +2,14 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
-	"strings"
 
 	"connectrpc.com/connect"
 
 	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/refusal"
 	"github.com/emas/emas/internal/store"
-	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/internal/usage"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
@@ -31,7 +28,7 @@ func (a *API) GetInventory(ctx context.Context, r *adminv1.GetInventoryRequest) 
 	if err != nil {
 		return nil, err
 	}
-	visits, err := a.visits(tx, t.used)
+	visits, err := a.visits(ctx, t.used)
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +73,7 @@ func (a *API) traveller(ctx context.Context, tx *store.Tx, r *adminv1.GetInvento
 	if err != nil {
 		return t, err
 	}
-	standing, err := a.Directory.Standing(tx, person)
+	standing, err := a.Directory.Standing(person)
 	if response.Caveat = standing.GroupsUnknown; refusal.Final(err) {
 		standing.Principal, response.Caveat = policy.Principal{}, "the person is blocked"
 	} else if err != nil {
@@ -121,18 +118,19 @@ func (t traveller) reach(s *policy.Server) *adminv1.Reach {
 }
 
 // visits groups the use by resource, latest first.
-func (a *API) visits(tx *store.Tx, used []*usage.Caller) (map[string][]*adminv1.Visit, error) {
+func (a *API) visits(ctx context.Context, used []*usage.Caller) (map[string][]*adminv1.Visit, error) {
 	slices.SortFunc(used, func(a, b *usage.Caller) int { return b.Last.Compare(a.Last) })
+	subjects := make([]string, len(used))
+	for i, u := range used {
+		subjects[i] = u.Subject
+	}
+	emails, err := a.emailsOf(ctx, subjects)
+	if err != nil {
+		return nil, err
+	}
 	visits := map[string][]*adminv1.Visit{}
 	for _, u := range used {
-		v := &adminv1.Visit{Subject: u.Subject, ClientId: u.Client, Tools: slices.Sorted(maps.Keys(u.Tools)), Requests: u.Requests, Last: timestamp(u.Last)}
-		if strings.HasPrefix(u.Subject, token.PersonPrefix) {
-			if person, err := a.Directory.Person(tx, u.Subject); err == nil {
-				v.Email = person.Email
-			} else if !errors.Is(err, store.ErrNotFound) {
-				return nil, err
-			}
-		}
+		v := &adminv1.Visit{Subject: u.Subject, Email: emails[u.Subject], ClientId: u.Client, Tools: slices.Sorted(maps.Keys(u.Tools)), Requests: u.Requests, Last: timestamp(u.Last)}
 		visits[u.Resource] = append(visits[u.Resource], v)
 	}
 	return visits, nil

@@ -115,12 +115,8 @@ func grantProto(g *grant.Grant) *adminv1.Grant {
 
 func (a *API) grantFilter(ctx context.Context, r *adminv1.ListGrantsRequest) (filter grant.Filter, err error) {
 	c := callFrom(ctx)
-	if r.User != "" {
-		p, err := a.person(ctx, r.User)
-		if err != nil {
-			return filter, err
-		}
-		filter.Person = p.ID
+	if filter.Person, err = a.personFilter(ctx, r.User); err != nil {
+		return filter, err
 	}
 	if r.Server != "" {
 		server, err := c.serverOrAdmin(r.Server)

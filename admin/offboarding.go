@@ -21,11 +21,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-// Offboarding is what the OffboardingService needs.
-type Offboarding struct {
-	Calendar exitdate.Calendar
-}
-
 // cause describes the admin's call, for its receipt.
 func cause(ctx context.Context, event, reason string) receipt.Cause {
 	by := callFrom(ctx).by

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"strings"
 
@@ -32,6 +31,18 @@ func (a *API) person(ctx context.Context, user string) (*directory.Person, error
 	return nil, fail(connect.CodeFailedPrecondition, message.String())
 }
 
+// personFilter returns the id of the person whom user names. No user is no filter.
+func (a *API) personFilter(ctx context.Context, user string) (string, error) {
+	if user == "" {
+		return "", nil
+	}
+	p, err := a.person(ctx, user)
+	if err != nil {
+		return "", err
+	}
+	return p.ID, nil
+}
+
 func personProto(p *directory.Person) *adminv1.Person {
 	out := &adminv1.Person{
 		Id: p.ID, Idp: p.IdP, Subject: p.Subject, Email: p.Email, Name: p.Name, EmployeeNumber: p.EmployeeNumber,
@@ -45,12 +56,12 @@ func personProto(p *directory.Person) *adminv1.Person {
 
 // ListPeople implements the RPC.
 func (a *API) ListPeople(ctx context.Context, r *adminv1.ListPeopleRequest) (*adminv1.ListPeopleResponse, error) {
-	cursor, err := base64.RawURLEncoding.DecodeString(r.PageToken)
+	cursor, err := cursorOf(r.PageToken)
 	if err != nil {
-		return nil, fail(connect.CodeInvalidArgument, "the page_token is not one that this call returned")
+		return nil, err
 	}
-	page, next, err := a.Directory.List(ctx, r.EmailPrefix, string(cursor), pageSize(r.PageSize))
-	response := &adminv1.ListPeopleResponse{NextPageToken: base64.RawURLEncoding.EncodeToString([]byte(next))}
+	page, next, err := a.Directory.List(ctx, r.EmailPrefix, cursor, pageSize(r.PageSize))
+	response := &adminv1.ListPeopleResponse{NextPageToken: pageToken(next)}
 	for _, p := range page {
 		response.People = append(response.People, personProto(p))
 	}
@@ -64,7 +75,7 @@ func (a *API) GetPerson(ctx context.Context, r *adminv1.GetPersonRequest) (*admi
 		return nil, err
 	}
 	state := callFrom(ctx).state
-	standing, err := a.Directory.Standing(a.Directory.Store.View(ctx), p)
+	standing, err := a.Directory.Standing(p)
 	if err != nil && !refusal.Final(err) {
 		return nil, err
 	}

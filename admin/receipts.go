@@ -14,13 +14,9 @@ import (
 
 // ListReceipts implements the RPC.
 func (a *API) ListReceipts(ctx context.Context, r *adminv1.ListReceiptsRequest) (*adminv1.ListReceiptsResponse, error) {
-	var about string
-	if r.User != "" {
-		p, err := a.person(ctx, r.User)
-		if err != nil {
-			return nil, err
-		}
-		about = p.ID
+	about, err := a.personFilter(ctx, r.User)
+	if err != nil {
+		return nil, err
 	}
 	page, next, err := a.Directory.Receipts().List(ctx, about, r.PageToken, pageSize(r.PageSize))
 	return &adminv1.ListReceiptsResponse{Receipts: page, NextPageToken: next}, err

@@ -123,9 +123,6 @@ func (s *Server) disconnect(v *visit) error {
 		if err != nil {
 			return err
 		}
-		if server := v.state.Policy.ServerAt(g.Resource); server != nil {
-			event.Server = server.Name
-		}
 		return s.Grants.Disconnect(tx, g, event)
 	})
 	if err == nil {

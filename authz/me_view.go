@@ -52,7 +52,7 @@ type clientView struct {
 
 func (s *Server) showMe(v *visit, session *directory.Session, form url.Values) error {
 	tx := s.Store.View(v.ctx)
-	who, err := s.Directory.Standing(tx, session.Person)
+	who, err := s.Directory.Standing(session.Person)
 	if err != nil {
 		return err
 	}

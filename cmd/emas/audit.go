@@ -18,8 +18,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).auditCommand) }
-
 func (c *cli) auditCommand() *cobra.Command {
 	return group("audit", "Read and verify the audit log", c.auditList(), c.auditTail(), c.auditVerify(), c.auditKeys())
 }

@@ -19,8 +19,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).backupCommand, (*cli).restoreCommand) }
-
 // nowAndThen returns a function that notes progress, and is silent about quick work.
 func nowAndThen() func(line string) {
 	sometimes := &rate.Sometimes{Interval: 2 * time.Second}

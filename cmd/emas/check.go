@@ -14,8 +14,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).checkCommand) }
-
 func (c *cli) checkCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "check SERVER", Short: "Test a server's authorization from outside, calling no tool", Args: takes(1, 1),

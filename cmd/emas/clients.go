@@ -11,8 +11,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).clientsCommand) }
-
 func (c *cli) clientsCommand() *cobra.Command {
 	return group("clients", "Look after clients",
 		&cobra.Command{

@@ -15,8 +15,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).contractsCommand) }
-
 func (c *cli) contractsCommand() *cobra.Command {
 	return group("contracts", "Review and approve the definitions of servers' tools",
 		c.contractPullCommand(), c.contractDiffCommand(), c.contractApproveCommand(), c.contractShowCommand())

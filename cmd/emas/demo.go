@@ -11,8 +11,6 @@ import (
 	"github.com/emas/emas/internal/demo"
 )
 
-func init() { commands = append(commands, (*cli).demoCommand) }
-
 type demoResult struct {
 	Steps   []demo.Step       `json:"steps"`
 	Issuer  string            `json:"issuer"`

@@ -12,8 +12,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).explainCommand) }
-
 func (c *cli) explainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "explain", Short: "Say why something is allowed or refused, or who may do it", Args: takes(0, 0),

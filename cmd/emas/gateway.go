@@ -13,8 +13,6 @@ import (
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
 
-func init() { commands = append(commands, (*cli).gatewayCommand) }
-
 func (c *cli) gatewayCommand() *cobra.Command {
 	server := &configv1.GatewayServer{}
 	cfg := &configv1.Gateway{Servers: []*configv1.GatewayServer{server}}

@@ -16,8 +16,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).idpCommand) }
-
 func (c *cli) idpCommand() *cobra.Command {
 	return group("idp", "Test identity providers", &cobra.Command{
 		Use: "test [NAME]", Short: "Sign in once, and see the claims received and the roles they give", Args: takes(0, 1),

@@ -8,8 +8,6 @@ import (
 	"github.com/emas/emas/internal/config"
 )
 
-func init() { commands = append(commands, (*cli).initCommand) }
-
 func (c *cli) initCommand() *cobra.Command {
 	var starter config.Starter
 	cmd := &cobra.Command{

@@ -17,8 +17,6 @@ import (
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
-func init() { commands = append(commands, (*cli).inventoryCommand) }
-
 func (c *cli) inventoryCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "inventory", Short: "Say which servers an agent or person can reach, and has reached", Args: takes(0, 0),

@@ -10,8 +10,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).keysCommand) }
-
 func (c *cli) keysCommand() *cobra.Command {
 	return group("keys", "See and rotate the signing keys and the master key", c.keysList(), c.keysRotate(), c.keysRotateMaster())
 }

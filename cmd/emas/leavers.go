@@ -16,8 +16,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).leaversCommand) }
-
 func (c *cli) leaversCommand() *cobra.Command {
 	return group("leavers", "See scheduled and unmatched leavers, and take reports back",
 		&cobra.Command{
@@ -45,15 +43,11 @@ func (c *cli) listLeavers(ctx context.Context, api *adminclient.Client, states [
 		}
 	}
 	return c.show(all, func() {
-		if len(all.Leavers) == 0 {
-			note("No leaver is " + strings.Join(states, " or ") + ".")
-			return
-		}
 		rows := [][]string{{"ID", "STATE", "WHO", "EFFECTIVE", "SOURCE", "RECEIPT"}}
 		for _, l := range all.Leavers {
 			rows = append(rows, []string{l.Id, l.State, l.Who, when(l.Effective), l.Source, l.Receipt})
 		}
-		table(rows)
+		tableOr(rows, "No leaver is "+strings.Join(states, " or ")+".")
 	})
 }
 

@@ -13,8 +13,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).rolesCommand) }
-
 type page interface {
 	proto.Message
 	GetNextPageToken() string

@@ -18,10 +18,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() {
-	commands = append(commands, (*cli).loginCommand, (*cli).logoutCommand, (*cli).whoamiCommand, (*cli).breakGlassCommand)
-}
-
 // connect chooses the credential. A configuration file names the deployment
 // that is meant, so a login to another one is never used in its presence.
 func (c *cli) connect(cmd *cobra.Command) (*adminclient.Client, error) {

@@ -24,9 +24,6 @@ type cli struct {
 	yes        bool
 }
 
-// commands is filled by each command's own file.
-var commands []func(*cli) *cobra.Command
-
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -56,9 +53,13 @@ func rootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	for _, command := range commands {
-		root.AddCommand(command(c))
-	}
+	root.AddCommand(
+		c.auditCommand(), c.backupCommand(), c.breakGlassCommand(), c.checkCommand(), c.clientsCommand(), c.contractsCommand(),
+		c.demoCommand(), c.explainCommand(), c.gatewayCommand(), c.grantsCommand(), c.idpCommand(), c.initCommand(),
+		c.inventoryCommand(), c.keysCommand(), c.leaversCommand(), c.loginCommand(), c.logoutCommand(), c.policyCommand(),
+		c.receiptsCommand(), c.reportCommand(), c.restoreCommand(), c.revokeCommand(), c.rolesCommand(), c.serveCommand(),
+		c.serversCommand(), c.usersCommand(), c.versionCommand(), c.whoamiCommand(),
+	)
 	addCompletion(root)
 	return root
 }

@@ -16,8 +16,6 @@ import (
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
-func init() { commands = append(commands, (*cli).policyCommand) }
-
 const aboutFile = "FILE may be a folder of .yaml files."
 
 func (c *cli) policyCommand() *cobra.Command {

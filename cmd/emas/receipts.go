@@ -17,8 +17,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).receiptsCommand) }
-
 func (c *cli) receiptsCommand() *cobra.Command {
 	return group("receipts", "Read the evidence that access was taken away",
 		c.listReceiptsCommand(), c.showReceiptCommand(), c.verifyReceiptCommand(),

@@ -17,8 +17,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).reportCommand) }
-
 var reportFormats = map[string]func(io.Writer, *adminv1.GetReportResponse) error{
 	".html": report.HTML,
 	".csv":  report.CSV,

@@ -13,8 +13,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).revokeCommand, (*cli).grantsCommand) }
-
 // A revocation is the flags of a command that takes access away.
 type revocation struct {
 	*cli

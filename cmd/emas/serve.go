@@ -9,8 +9,6 @@ import (
 	"github.com/emas/emas/internal/server"
 )
 
-func init() { commands = append(commands, (*cli).serveCommand) }
-
 func (c *cli) serveCommand() *cobra.Command {
 	var acceptDataLoss string
 	cmd := &cobra.Command{

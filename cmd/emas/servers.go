@@ -10,8 +10,6 @@ import (
 	"github.com/emas/emas/internal/probe"
 )
 
-func init() { commands = append(commands, (*cli).serversCommand) }
-
 func (c *cli) serversCommand() *cobra.Command {
 	return group("servers", "Look after MCP servers", c.listServersCommand(), c.serverCredentialCommand(), c.serverImportCommand())
 }

@@ -12,8 +12,6 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func init() { commands = append(commands, (*cli).usersCommand) }
-
 const aboutUser = "USER is an email, an employee number or an id."
 
 func (c *cli) usersCommand() *cobra.Command {
@@ -44,15 +42,11 @@ func (c *cli) listUsers(ctx context.Context, api *adminclient.Client, args []str
 		all.People, request.PageToken = append(all.People, page.People...), page.NextPageToken
 	}
 	return c.show(all, func() {
-		if len(all.People) == 0 {
-			note("Nobody. People appear here when they first sign in, or are provisioned.")
-			return
-		}
 		rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED", "BLOCKED BY"}}
 		for _, p := range all.People {
 			rows = append(rows, []string{p.Email, p.Name, p.Idp, p.Id, when(p.Confirmed), blocks(p)})
 		}
-		table(rows)
+		tableOr(rows, "Nobody. People appear here when they first sign in, or are provisioned.")
 	})
 }
 

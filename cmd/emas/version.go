@@ -11,8 +11,6 @@ import (
 // release is set when an archive or an image is built.
 var release string
 
-func init() { commands = append(commands, (*cli).versionCommand) }
-
 func (c *cli) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",

@@ -28,10 +28,8 @@ func (s *Server) PollGraph(ctx context.Context, provider string, interval time.D
 	var cursor string
 	var mine bool
 	err := s.Directory.Store.Update(ctx, func(tx *store.Tx) error {
-		p, err := polls.Get(tx, provider)
-		if errors.Is(err, store.ErrNotFound) {
-			p = &poll{}
-		} else if err != nil {
+		p, err := polls.GetOrZero(tx, provider)
+		if err != nil {
 			return err
 		}
 		if cursor, mine = p.Cursor, time.Now().After(p.Next); !mine {

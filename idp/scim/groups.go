@@ -233,11 +233,7 @@ func (c *call) replaceGroup() error {
 }
 
 func (c *call) patchGroup() error {
-	request, err := read[patchRequest](c)
-	if err != nil {
-		return err
-	}
-	steps, err := request.operations()
+	steps, err := c.readPatch()
 	if err != nil {
 		return err
 	}

@@ -32,6 +32,14 @@ type operation struct {
 	value jsontext.Value
 }
 
+func (c *call) readPatch() ([]operation, error) {
+	request, err := read[patchRequest](c)
+	if err != nil {
+		return nil, err
+	}
+	return request.operations()
+}
+
 func (r *patchRequest) operations() (all []operation, err error) {
 	if len(r.Operations) == 0 {
 		return nil, badRequest("invalidSyntax", "the body has no Operations")

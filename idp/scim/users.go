@@ -109,11 +109,7 @@ func (c *call) replaceUser() error {
 }
 
 func (c *call) patchUser() error {
-	request, err := read[patchRequest](c)
-	if err != nil {
-		return err
-	}
-	steps, err := request.operations()
+	steps, err := c.readPatch()
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,6 @@ func checkStore(cfg *configv1.Config, problems *problem.List) {
 
 func checkProviders(cfg *configv1.Config, problems *problem.List) {
 	names, domains := map[string]bool{}, map[string]bool{}
-	defer checkTrust(cfg, names, problems)
 	for i, p := range cfg.IdentityProviders {
 		path := problem.At("identity_providers", i)
 		CheckName(path, p.Name, names, problems)
@@ -148,6 +147,7 @@ func checkProviders(cfg *configv1.Config, problems *problem.List) {
 			domains[domain] = true
 		}
 	}
+	checkTrust(cfg, names, problems)
 }
 
 // CheckName vets a name that becomes part of a URL and must differ from those seen.

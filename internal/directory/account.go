@@ -3,7 +3,6 @@ package directory
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -48,10 +47,8 @@ const groups store.Table[[]string] = "group"
 // NameGroup sets a group's names, or deletes it if there are none. Losing a name
 // ends the access tokens of the roles that use it, in one write however many members it has.
 func (d *Directory) NameGroup(tx *store.Tx, cause receipt.Cause, provider, id string, names []string) error {
-	old, err := groups.Get(tx, id)
-	if errors.Is(err, store.ErrNotFound) {
-		old = new([]string)
-	} else if err != nil {
+	old, err := groups.GetOrZero(tx, id)
+	if err != nil {
 		return err
 	}
 	if slices.Equal(*old, names) {

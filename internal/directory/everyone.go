@@ -16,7 +16,7 @@ func (d *Directory) LastKnown(p *Person) (policy.Principal, error) {
 	confirmed := *p
 	confirmed.GroupsConfirmed = time.Now()
 	confirmed.Listing.Read = confirmed.GroupsConfirmed
-	standing, err := d.Standing(nil, &confirmed)
+	standing, err := d.Standing(&confirmed)
 	return standing.Principal, err
 }
 

@@ -125,10 +125,8 @@ type comeback struct {
 const labels store.Table[label] = "label"
 
 func editLabel(tx *store.Tx, id string, edit func(*label)) error {
-	l, err := labels.Get(tx, id)
-	if errors.Is(err, store.ErrNotFound) {
-		l = &label{}
-	} else if err != nil {
+	l, err := labels.GetOrZero(tx, id)
+	if err != nil {
 		return err
 	}
 	if edit(l); len(l.People)+len(l.Leavers)+len(l.Returns) == 0 && l.Alias.Nobody() {

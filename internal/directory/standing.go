@@ -51,7 +51,7 @@ func (p *Person) refuseIfBlocked() error {
 }
 
 // Standing returns the person's standing, or a refusal if they may have nothing at all.
-func (d *Directory) Standing(_ *store.Tx, p *Person) (s Standing, err error) {
+func (d *Directory) Standing(p *Person) (s Standing, err error) {
 	if err := p.refuseIfBlocked(); err != nil {
 		return s, err
 	}

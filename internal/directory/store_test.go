@@ -97,7 +97,7 @@ func (f fixture) blocked(p *directory.Person) bool {
 	tx := f.Store.View(f.t.Context())
 	p, err := f.Person(tx, p.ID)
 	f.must(err)
-	_, err = f.Standing(tx, p)
+	_, err = f.Standing(p)
 	return err != nil
 }
 
@@ -156,7 +156,7 @@ func TestStandingNeedsNoRead(t *testing.T) {
 	p := f.admit("corp", "dana", time.Now(), "claimed")
 	for _, want := range []int{1, 0} {
 		f.reads = 0
-		s, err := f.Standing(f.Store.View(t.Context()), p)
+		s, err := f.Standing(p)
 		if err != nil || !slices.Equal(s.Groups, []string{"eng"}) || f.reads != want {
 			t.Errorf("got %v, %v in %d reads, want eng in %d", s.Groups, err, f.reads, want)
 		}

@@ -24,17 +24,17 @@ const (
 	consentLifetime                      = 90 * 24 * time.Hour
 )
 
-func consentID(r *Request, redirectURI string) string {
+func consentID(person, client, resource, redirectURI string) string {
 	destination := uri.Host(redirectURI)
 	if uri.IsLoopbackRedirect(redirectURI) {
 		destination = "loopback"
 	}
-	return r.Person.ID + " " + r.Client.ID + " " + r.Server.Resource + " " + destination
+	return person + " " + client + " " + resource + " " + destination
 }
 
 // Remembered reports whether the person has approved as much before, for the same destination.
 func (s *Service) Remembered(tx *store.Tx, r *Request, d *Decision, redirectURI string) (bool, error) {
-	c, err := consents.Get(tx, consentID(r, redirectURI))
+	c, err := consents.Get(tx, consentID(r.Person.ID, r.Client.ID, r.Server.Resource, redirectURI))
 	if errors.Is(err, store.ErrNotFound) {
 		return false, nil
 	}
@@ -65,7 +65,14 @@ func (s *Service) Approve(tx *store.Tx, r *Request, g *Grant, event audit.Event)
 	remembered := &consent{r.Server.Expand(g.Scopes), r.Person.Epoch}
 	return errors.Join(
 		g.save(tx),
-		consents.Put(tx, consentID(r, g.RedirectURI), remembered, time.Now().Add(consentLifetime)),
+		consents.Put(tx, consentID(g.Person, g.Client, g.Resource, g.RedirectURI), remembered, time.Now().Add(consentLifetime)),
 		s.Audit.Record(tx, event),
 	)
+}
+
+// Disconnect is [Service.End], and also forgets the consent behind the grant,
+// so that the person is asked in full next time.
+func (s *Service) Disconnect(tx *store.Tx, g *Grant, event audit.Event) error {
+	consents.Delete(tx, consentID(g.Person, g.Client, g.Resource, g.RedirectURI))
+	return s.End(tx, g, event)
 }

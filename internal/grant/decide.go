@@ -67,12 +67,12 @@ func (s *Service) Decide(tx *store.Tx, r *Request) (*Decision, error) {
 	who := directory.Standing{Principal: policy.Principal{Machine: r.Client.Name}}
 	if r.Person != nil {
 		var err error
-		if who, err = s.Directory.Standing(tx, r.Person); err != nil {
+		if who, err = s.Directory.Standing(r.Person); err != nil {
 			return nil, err
 		}
 	}
 	if r.Owner != nil {
-		if _, err := s.Directory.Standing(tx, r.Owner); refusal.Final(err) {
+		if _, err := s.Directory.Standing(r.Owner); refusal.Final(err) {
 			return nil, ErrOwner.Because("its owner " + r.Owner.Email + " is offboarded")
 		} else if err != nil {
 			return nil, err

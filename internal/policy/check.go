@@ -43,6 +43,12 @@ type Deployment struct {
 // Check returns a [problem.List] of all that is wrong with doc, its failing
 // tests included, or nil.
 func Check(doc *policyv1.Policy, d Deployment) error {
+	_, err := d.Vet(doc)
+	return err
+}
+
+// Vet compiles doc, or returns the error of [Check].
+func (d Deployment) Vet(doc *policyv1.Policy) (*Policy, error) {
 	c := &checker{policy: d.Compile(doc), deployment: d}
 	names, resources := map[string]string{AdminServer: builtIn}, map[string]string{}
 	if key, err := uri.ResourceKey(c.policy.Admin.Resource); err == nil {
@@ -73,7 +79,10 @@ func Check(doc *policyv1.Policy, d Deployment) error {
 	for i, test := range doc.GetTests() {
 		c.test(problem.At("tests", i), test, sound)
 	}
-	return c.Err()
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	return c.policy, nil
 }
 
 type checker struct {

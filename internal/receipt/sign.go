@@ -22,17 +22,9 @@ const Type = "emas-receipt+jwt"
 // The public keys are kept for good, because receipts outlive a key's place in the ring.
 const keySets store.Table[jose.JSONWebKeySet] = "receipt-keys"
 
-func keySet(tx *store.Tx) (*jose.JSONWebKeySet, error) {
-	set, err := keySets.Get(tx, only)
-	if errors.Is(err, store.ErrNotFound) {
-		return &jose.JSONWebKeySet{}, nil
-	}
-	return set, err
-}
-
 // Keys returns every public key that has signed a receipt, as a JWK Set.
 func (b Book) Keys(ctx context.Context) (string, error) {
-	set, err := keySet(b.Store.View(ctx))
+	set, err := keySets.GetOrZero(b.Store.View(ctx), only)
 	if err != nil {
 		return "", err
 	}
@@ -46,7 +38,7 @@ func (b Book) sign(tx *store.Tx, s *status) (string, error) {
 		return s.sealed, nil
 	}
 	signer := b.Registry.Cached().Keys.Signer(token.ES256)
-	set, err := keySet(tx)
+	set, err := keySets.GetOrZero(tx, only)
 	if err != nil {
 		return "", err
 	}

@@ -51,10 +51,7 @@ func policyAt(tx *store.Tx, version uint32) (*policyv1.Policy, error) {
 
 // Vet compiles doc for this deployment. A faulty one gives the error of [policy.Check].
 func (r *Registry) Vet(doc *policyv1.Policy) (*policy.Policy, error) {
-	if err := policy.Check(doc, r.deployment); err != nil {
-		return nil, err
-	}
-	return r.deployment.Compile(doc), nil
+	return r.deployment.Vet(doc)
 }
 
 // Applied is the outcome of [Registry.ApplyPolicy].

@@ -144,11 +144,10 @@ type change struct {
 // update commits an edit under a new revision, with its journal entry and audit record.
 func (r *Registry) update(ctx context.Context, event audit.Event, edit func(*change) error) error {
 	return r.store.Update(ctx, func(tx *store.Tx) error {
-		rec, err := records.Get(tx, recordID)
+		rec, err := nextRevision(tx)
 		if err != nil {
-			return fmt.Errorf("read the registry: %w", err)
+			return err
 		}
-		rec.Revision = revocation.Next(rec.Revision)
 		c := &change{record: rec, tx: tx, event: event}
 		if err := edit(c); err != nil {
 			return err

@@ -176,9 +176,8 @@ func (s *Server) serve() error {
 	oauth.Register(public)
 	api := &admin.API{
 		Config: cfg, Registry: v.Registry, Directory: v.Directory, Clients: v.Clients, Grants: v.Grants,
-		Audit: v.Audit, Logger: s.options.Logger,
+		Audit: v.Audit, Logger: s.options.Logger, Probes: s.outbound.HTTP(),
 	}
-	api.Probes = s.outbound.HTTP()
 	s.startConsole(public, private, api)
 	s.startCustody(api)
 	if err := errors.Join(s.startOffboarding(public, api), s.startAdmins(api)); err != nil {

@@ -52,6 +52,15 @@ func (t Table[Record]) Get(tx *Tx, id string) (*Record, error) {
 	return record, nil
 }
 
+// GetOrZero is Get, but a missing record is an empty one.
+func (t Table[Record]) GetOrZero(tx *Tx, id string) (*Record, error) {
+	record, err := t.Get(tx, id)
+	if errors.Is(err, ErrNotFound) {
+		return new(Record), nil
+	}
+	return record, err
+}
+
 // GetAll returns those of the records that exist, in order, in one round trip.
 func (t Table[Record]) GetAll(tx *Tx, ids []string) ([]*Record, error) {
 	keys := make([]string, len(ids))
