@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"testing"
 	"time"
@@ -78,6 +79,20 @@ func TestARetiredSecretDoesNotComeBack(t *testing.T) {
 	e.EditPolicy(func(p *policyv1.Policy) { p.Clients[2].JwksUri = "" })
 	e.Refused(e.Token(e.MachineForm(secret)), "invalid_client")
 	e.OK(e.Token(e.MachineForm(e.ClientSecret("nightly"))))
+}
+
+func TestAnUnnamedPresetRetiresItsSecretToo(t *testing.T) {
+	e := start(t)
+	e.EditPolicy(func(p *policyv1.Policy) { p.Clients = append(p.Clients, &policyv1.Client{Preset: "gemini-cli"}) })
+	secret := e.ClientSecret("gemini-cli")
+	revoke := func() *sandbox.Reply {
+		return e.Post(metadata.RevokePath, url.Values{"token": {"any"}, "client_id": {"gemini-cli"}, "client_secret": {secret}})
+	}
+	e.OK(revoke())
+	for _, keys := range []string{"https://keys.acme.example/gemini", ""} {
+		e.EditPolicy(func(p *policyv1.Policy) { p.Clients[len(p.Clients)-1].JwksUri = keys })
+	}
+	e.Refused(revoke(), "invalid_client")
 }
 
 // A keyPair is an outside party's signing key.

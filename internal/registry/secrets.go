@@ -54,11 +54,9 @@ func (s *State) AuthenticateServer(clientID, presented string) *policy.Server {
 // retireSecrets ends the secrets of clients that have a stronger way to
 // authenticate, so that a rollback does not revive one that leaked.
 func (c *change) retireSecrets(p *policy.Policy) {
-	for _, declared := range p.Doc.GetClients() {
-		for _, client := range p.ClientsNamed(declared.Name) {
-			if owner := string(ClientOwner(client)); !client.TakesSecret() && len(c.Secrets[owner]) > 0 {
-				c.Secrets[owner] = []secret{{Expires: time.Now()}}
-			}
+	for _, client := range p.Clients {
+		if owner := string(ClientOwner(client)); !client.TakesSecret() && len(c.Secrets[owner]) > 0 {
+			c.Secrets[owner] = []secret{{Expires: time.Now()}}
 		}
 	}
 }
