@@ -1,6 +1,8 @@
 package gateway_test
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"net/http/httputil"
 	"net/url"
@@ -133,6 +135,11 @@ func TestConformanceIsTheSameThroughTheGateway(t *testing.T) {
 			signedIn := serve(t, &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 				r.Out.URL = target
 				r.Out.Header.Set("Authorization", "Bearer "+token)
+				// The server closes a request's body once the reply starts, which would cut a stream short.
+				if r.Out.Body != nil {
+					body, _ := io.ReadAll(r.Out.Body) // a short body fails the check that sent it
+					r.Out.Body = io.NopCloser(bytes.NewReader(body))
+				}
 			}})
 
 			direct, through := conformance(t, upstream, c.suite), conformance(t, signedIn, c.suite)
