@@ -107,7 +107,10 @@ func (s *Server) startTrip(v *visit, provider *idp.Provider, demand idp.Demand, 
 	if err != nil {
 		return providerRefusal(provider, err)
 	}
-	err = s.Store.Update(v.ctx, func(tx *store.Tx) error { return trips.Put(tx, id, t, time.Now().Add(tripLifetime)) })
+	err = s.Store.Update(v.ctx, func(tx *store.Tx) error {
+		tx.Replicate()
+		return trips.Put(tx, id, t, time.Now().Add(tripLifetime))
+	})
 	if err != nil {
 		return err
 	}

@@ -97,6 +97,7 @@ func (d *Directory) SignIn(ctx context.Context, state *registry.State, event aud
 		}
 		s.Person, s.Epoch, session = p.ID, p.Epoch, &Session{p, s}
 		event.Type, event.Actor = audit.SignedIn, p.ID
+		tx.Replicate()
 		return errors.Join(signIns.Put(tx, s.ID, s, s.Expires), d.Audit.Record(tx, p.About(event)))
 	})
 	if err := cmp.Or(err, refused); err != nil {

@@ -73,6 +73,10 @@ func (g *Grant) save(tx *store.Tx) error {
 	case g.Generation == 0:
 		expires = g.Created.Add(codeLifetime)
 	}
+	// A refresh token outlives a lost rotation, but not a lost code or redemption.
+	if g.Generation <= 1 {
+		tx.Replicate()
+	}
 	return grants.Put(tx, g.ID, g, expires)
 }
 

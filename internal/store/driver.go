@@ -46,6 +46,9 @@ type Batch struct {
 	// Critical marks a change that must not be lost or turned away, such as a
 	// revocation. Redis replicates it before answering, and takes it when full.
 	Critical bool
+	// Replicated marks a lesser change that a failover must not lose, such as a
+	// sign-in. Redis replicates it before answering.
+	Replicated bool
 }
 
 // A Check requires a key's value to start with Version or, if that is empty, to be absent.

@@ -106,6 +106,9 @@ func (tx *Tx) Append(entry []byte) {
 // Critical marks the commit as one that must not be lost; see [Batch].
 func (tx *Tx) Critical() { tx.batch.Critical = true }
 
+// Replicate marks the commit as one that a failover must not lose; see [Batch].
+func (tx *Tx) Replicate() { tx.batch.Replicated = true }
+
 // OnCommit runs f once the transaction has succeeded.
 func (tx *Tx) OnCommit(f func()) { tx.committed = append(tx.committed, f) }
 

@@ -1,49 +1,57 @@
--- Checks every condition, then makes every write. Redis cannot roll back, so
--- nothing may fail after the first write.
+-- Commits a group of batches in order, each only if all its conditions hold,
+-- and returns a y or an n for each. Redis cannot roll back, so nothing may
+-- fail after the first write.
 --
--- KEYS: the commit's marker, the log, its head, the set of indexes, then the
--- keys of each step. ARGV: a verb and two operands for each step, checks first.
+-- KEYS: the group's marker, the log, its head, the set of indexes, then the
+-- keys of each step. ARGV: a verb and two operands for each step. A batch
+-- starts by saying how many keys and steps it has, and its checks come first.
 local marker, log, head, indexes = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
+local call = redis.call
 
--- The client sends a commit again when the reply is lost. The repeat writes
+-- The client sends a group again when the reply is lost. The repeat writes
 -- too, so that a WAIT behind it covers the first attempt.
-if redis.call('PEXPIRE', marker, 60000) == 1 then
-  return 1
+if call('PEXPIRE', marker, 60000) == 1 then
+  return call('GET', marker)
 end
 
-local k = 4
+local k, i = 4, 1
 local function key()
   k = k + 1
   return KEYS[k]
 end
 
-for i = 1, #ARGV, 3 do
+local outcomes, keysEnd, stepsEnd = {}, 0, 0
+while ARGV[i] do
   local verb, a, b = ARGV[i], ARGV[i + 1], ARGV[i + 2]
+  i = i + 3
   if verb == 'check' then
-    if redis.call('GETRANGE', key(), 0, b) ~= a then
-      return 0
+    if call('GETRANGE', key(), '0', b) ~= a then
+      outcomes[#outcomes], k, i = 'n', keysEnd, stepsEnd
     end
+  elseif verb == 'batch' then
+    outcomes[#outcomes + 1], keysEnd, stepsEnd = 'y', k + a, i + 3 * b
   elseif verb == 'set' and b == '0' then
-    redis.call('SET', key(), a)
+    call('SET', key(), a)
   elseif verb == 'set' then
-    redis.call('SET', key(), a, 'PXAT', b)
+    call('SET', key(), a, 'PXAT', b)
   elseif verb == 'delete' then
-    redis.call('DEL', key())
+    call('DEL', key())
   elseif verb == 'add' then
     local index, expiry = key(), key()
-    redis.call('ZADD', index, 0, a)
+    call('ZADD', index, '0', a)
     if b == '0' then
-      redis.call('ZREM', expiry, a)
+      call('ZREM', expiry, a)
     else
-      redis.call('ZADD', expiry, b, a)
-      redis.call('SADD', indexes, index)
+      call('ZADD', expiry, b, a)
+      call('SADD', indexes, index)
     end
   elseif verb == 'remove' then
-    redis.call('ZREM', key(), a)
-    redis.call('ZREM', key(), a)
+    call('ZREM', key(), a)
+    call('ZREM', key(), a)
   else
-    redis.call('XADD', log, string.format('%d-0', redis.call('INCR', head)), 'v', a)
+    call('XADD', log, string.format('%d-0', call('INCR', head)), 'v', a)
   end
 end
-redis.call('SET', marker, '', 'PX', 60000)
-return 1
+outcomes = table.concat(outcomes)
+call('SET', marker, outcomes, 'PX', 60000)
+return outcomes

@@ -34,7 +34,7 @@ type Options struct {
 	Prefix     string
 	// The sentinels have users of their own.
 	SentinelUsername, SentinelPassword string
-	// Replicas is how many must have a critical commit before it is acknowledged.
+	// Replicas is how many must have a critical or replicated commit before it is acknowledged.
 	Replicas int
 	Logger   *slog.Logger
 }
@@ -47,7 +47,9 @@ type Driver struct {
 	client   redis.UniversalClient
 	tag      string
 	replicas int
-	commands *store.Queue[redis.Cmder]
+
+	reads               *store.Queue[*read]
+	routine, replicated *store.Queue[*commit]
 }
 
 // Open connects to Redis, and refuses one that may evict keys.
@@ -67,7 +69,9 @@ func Open(ctx context.Context, o Options) (*Driver, error) {
 	if !persistent && d.replicas == 0 {
 		o.Logger.Warn("Redis would lose recent revocations if it crashed; set appendonly yes and appendfsync always, or add a replica")
 	}
-	d.commands = store.NewQueue(d.pipeline)
+	d.reads = store.NewQueue(d.readGroup)
+	d.routine = store.NewQueue(func(group []*commit) { d.commitGroup(context.Background(), routineCommit, 0, group) })
+	d.replicated = store.NewQueue(func(group []*commit) { d.commitGroup(context.Background(), routineCommit, d.replicas, group) })
 	return d, nil
 }
 
@@ -109,25 +113,18 @@ func (d *Driver) primary(ctx context.Context) (redis.UniversalClient, error) {
 // Close ends the connections.
 func (d *Driver) Close() error {
 	err := d.client.Close()
-	d.commands.Close()
+	d.reads.Close()
+	d.routine.Close()
+	d.replicated.Close()
 	return err
 }
 
-// pipeline sends all the waiting commands in one round trip.
-func (d *Driver) pipeline(commands []redis.Cmder) {
-	ctx, cancel := context.WithTimeout(context.Background(), timeout)
-	defer cancel()
-	pipe := d.client.Pipeline()
-	_ = pipe.BatchProcess(ctx, commands...) // only queues
-	_, err := pipe.Exec(ctx)                // each command holds its own error
-	d.suspectFailover(ctx, err)
-}
-
 func (d *Driver) do(ctx context.Context, command redis.Cmder) error {
-	if err := d.commands.Do(ctx, command); err != nil {
-		return err
-	}
-	return command.Err()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	err := d.client.Process(ctx, command)
+	d.suspectFailover(ctx, err)
+	return err
 }
 
 func (d *Driver) recordKey(key string) string { return d.tag + "r:" + key }
@@ -141,23 +138,45 @@ func (d *Driver) indexesKey() string { return d.tag + "indexes" }
 func (d *Driver) logKey() string     { return d.tag + "log" }
 func (d *Driver) headKey() string    { return d.tag + "head" }
 
+// A read is some keys that wait for their values.
+type read struct {
+	keys   []string
+	values [][]byte
+	err    error
+}
+
 // Get implements [store.Driver].
 func (d *Driver) Get(ctx context.Context, keys []string) ([][]byte, error) {
-	args := arguments{"mget"}
-	for _, key := range keys {
-		args = append(args, d.recordKey(key))
-	}
-	command := redis.NewSliceCmd(ctx, args...)
-	if err := d.do(ctx, command); err != nil {
+	r := &read{keys: keys}
+	if err := d.reads.Do(ctx, r); err != nil {
 		return nil, err
 	}
-	values := make([][]byte, len(keys))
-	for i, value := range command.Val() {
-		if s, ok := value.(string); ok {
-			values[i] = []byte(s)
+	return r.values, r.err
+}
+
+// readGroup serves all the waiting reads with one command.
+func (d *Driver) readGroup(group []*read) {
+	args := arguments{"mget"}
+	for _, r := range group {
+		for _, key := range r.keys {
+			args = append(args, d.recordKey(key))
 		}
 	}
-	return values, nil
+	command := redis.NewSliceCmd(context.Background(), args...)
+	err := d.do(context.Background(), command)
+	found := command.Val()
+	for _, r := range group {
+		if r.err = err; err != nil {
+			continue
+		}
+		r.values = make([][]byte, len(r.keys))
+		for i := range r.keys {
+			if s, ok := found[i].(string); ok {
+				r.values[i] = []byte(s)
+			}
+		}
+		found = found[len(r.keys):]
+	}
 }
 
 // Range implements [store.Driver].

@@ -3,9 +3,12 @@ package redisstore
 import (
 	"bytes"
 	"crypto/rand"
+	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -89,6 +92,14 @@ func TestCriticalCommitsWaitForAReplica(t *testing.T) {
 	if err := d.Commit(t.Context(), create("alone", true)); err == nil || !strings.Contains(err.Error(), "0 of 1") {
 		t.Errorf("with no replica: got %v", err)
 	}
+	signIn := create("sign-in", false)
+	signIn.Replicated = true
+	if err := d.Commit(t.Context(), signIn); err == nil || !strings.Contains(err.Error(), "0 of 1") {
+		t.Errorf("a replicated commit with no replica: got %v", err)
+	}
+	if err := d.Commit(t.Context(), create("refresh", false)); err != nil {
+		t.Errorf("a routine commit with no replica: %v", err)
+	}
 	host, port, _ := net.SplitHostPort(primary.Addr)
 	replica := direct(t, need.Redis(t, "--replicaof", host, port).Addr)
 	var key string
@@ -119,7 +130,7 @@ func dropReply(t *testing.T, redisAddr string, armed *atomic.Bool) string {
 		go func() { _, _ = io.Copy(server, client) }()
 		for buffer := make([]byte, 1<<16); ; {
 			n, err := server.Read(buffer)
-			if err != nil || bytes.HasPrefix(buffer[:n], []byte(":1\r\n")) && armed.Swap(false) {
+			if err != nil || bytes.HasPrefix(buffer[:n], []byte("$1\r\ny")) && armed.Swap(false) {
 				return
 			}
 			_, _ = client.Write(buffer[:n])
@@ -131,6 +142,31 @@ func dropReply(t *testing.T, redisAddr string, armed *atomic.Bool) string {
 		}
 	}()
 	return l.Addr().String()
+}
+
+func TestAConflictSpoilsOnlyItsOwnBatch(t *testing.T) {
+	t.Parallel()
+	d := open(t, Options{Addrs: []string{need.Redis(t).Addr}})
+	var group []*commit
+	for i, key := range []string{"a", "a", "b", "b", "a", "c"} {
+		name := strconv.Itoa(i)
+		batch := create(key, false)
+		batch.Checks = append(batch.Checks, store.Check{Key: "absent"})
+		batch.Writes[0].Value, batch.Members, batch.Log = []byte(name), []store.Member{{Index: "applied", Name: name}}, [][]byte{[]byte(name)}
+		group = append(group, &commit{batch: batch})
+	}
+	d.commitGroup(t.Context(), routineCommit, 0, group)
+	for i, want := range []error{nil, store.ErrConflict, nil, store.ErrConflict, store.ErrConflict, nil} {
+		if !errors.Is(group[i].err, want) {
+			t.Errorf("batch %d: got %v, want %v", i, group[i].err, want)
+		}
+	}
+	values, _ := d.Get(t.Context(), []string{"a", "b", "c"})
+	applied, _ := d.Range(t.Context(), "applied", "", "", 10)
+	head, _ := d.Head(t.Context())
+	if got := fmt.Sprintf("%s %s %d", values, applied, head); got != "[0 2 5] [0 2 5] 3" {
+		t.Errorf("the records, index and head are %s", got)
+	}
 }
 
 func TestLostReplyIsNoConflict(t *testing.T) {

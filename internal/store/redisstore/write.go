@@ -25,62 +25,72 @@ var (
 	criticalCommit = redis.NewScript("#!lua flags=allow-oom\n" + commitSource)
 )
 
-// Commit implements [store.Driver].
-func (d *Driver) Commit(ctx context.Context, b *store.Batch) error {
-	keys, steps := d.encode(b)
-	var result *redis.Cmd
-	if b.Critical {
-		var err error
-		if result, err = d.commitCritical(ctx, keys, steps); err != nil {
-			return err
-		}
-	} else {
-		args := append(make(arguments, 0, 3+len(keys)+len(steps)), "evalsha", routineCommit.Hash(), len(keys))
-		for _, key := range keys {
-			args = append(args, key)
-		}
-		result = redis.NewCmd(ctx, append(args, steps...)...)
-		if err := d.do(ctx, result); redis.HasErrorPrefix(err, "NOSCRIPT") {
-			result = routineCommit.Eval(ctx, d.client, keys, steps...)
-		} else if err != nil {
-			return err
-		}
-	}
-	applied, err := result.Bool()
-	if err == nil && !applied {
-		return store.ErrConflict
-	}
-	return err
+// A commit is a batch that waits for its outcome.
+type commit struct {
+	batch *store.Batch
+	err   error
 }
 
-// commitCritical goes round the queue, so that it neither waits behind routine
-// work nor holds it up. WAIT covers only its own connection, hence the pipeline.
-func (d *Driver) commitCritical(ctx context.Context, keys []string, steps arguments) (*redis.Cmd, error) {
+// Commit implements [store.Driver].
+func (d *Driver) Commit(ctx context.Context, b *store.Batch) error {
+	c, queue := &commit{batch: b}, d.routine
+	if b.Critical {
+		// It goes round the queues, so that it neither waits behind other work nor holds it up.
+		d.commitGroup(ctx, criticalCommit, d.replicas, []*commit{c})
+		return c.err
+	}
+	if b.Replicated && d.replicas > 0 {
+		queue = d.replicated
+	}
+	if err := queue.Do(ctx, c); err != nil {
+		return err
+	}
+	return c.err
+}
+
+// commitGroup runs one script for all the batches, which costs Redis far less than one each.
+func (d *Driver) commitGroup(ctx context.Context, script *redis.Script, replicas int, group []*commit) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if d.replicas == 0 {
-		return criticalCommit.Run(ctx, d.client, keys, steps...), nil
+	keys := []string{d.tag + "c:" + rand.Text(), d.logKey(), d.headKey(), d.indexesKey()}
+	var steps arguments
+	for _, c := range group {
+		keys, steps = d.encode(keys, steps, c.batch)
+	}
+	outcomes, err := d.run(ctx, script, replicas, keys, steps)
+	d.suspectFailover(ctx, err)
+	for i, c := range group {
+		if c.err = err; err == nil && outcomes[i] != 'y' {
+			c.err = store.ErrConflict
+		}
+	}
+}
+
+// run returns the script's answer once that many replicas have its writes.
+func (d *Driver) run(ctx context.Context, script *redis.Script, replicas int, keys []string, steps arguments) (string, error) {
+	if replicas == 0 {
+		return script.Run(ctx, d.client, keys, steps...).Text()
 	}
 	primary, err := d.primary(ctx)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	pipe := primary.Pipeline()
-	result := criticalCommit.Eval(ctx, pipe, keys, steps...)
-	wait := pipe.Do(ctx, "wait", d.replicas, time.Second.Milliseconds())
+	pipe := primary.Pipeline() // WAIT covers only its own connection
+	result := script.Eval(ctx, pipe, keys, steps...)
+	wait := pipe.Do(ctx, "wait", replicas, time.Second.Milliseconds())
 	if _, err := pipe.Exec(ctx); err != nil {
-		d.suspectFailover(ctx, err)
-		return nil, err
+		return "", err
 	}
-	if copies, _ := wait.Int(); copies < d.replicas {
-		return nil, fmt.Errorf("only %d of %d Redis replicas confirmed the change; try again", copies, d.replicas)
+	if copies, _ := wait.Int(); copies < replicas {
+		return "", fmt.Errorf("only %d of %d Redis replicas confirmed the change; try again", copies, replicas)
 	}
-	return result, nil
+	return result.Text()
 }
 
-// encode lays a batch out as commit.lua reads it.
-func (d *Driver) encode(b *store.Batch) (keys []string, steps arguments) {
-	keys = []string{d.tag + "c:" + rand.Text(), d.logKey(), d.headKey(), d.indexesKey()}
+// encode appends a batch, laid out as commit.lua reads it.
+func (d *Driver) encode(keys []string, steps arguments, b *store.Batch) ([]string, arguments) {
+	records := len(b.Checks) + len(b.Writes)
+	steps = append(steps, "batch", records+2*len(b.Members), records+len(b.Members)+len(b.Log))
 	for _, c := range b.Checks {
 		keys = append(keys, d.recordKey(c.Key))
 		steps = append(steps, "check", c.Version, max(len(c.Version)-1, 0))
