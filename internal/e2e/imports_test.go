@@ -34,7 +34,7 @@ var (
 	// layers go from the top. A package that is in none is in the lowest, with
 	// the store and the pure packages.
 	layers = []packageSet{
-		{"cmd/...", "internal/bench", "internal/e2e"},
+		{"cmd/...", "internal/bench/...", "internal/e2e"},
 		{"internal/demo", "internal/emastest", "internal/sandbox"},
 		{"internal/server"},
 		endpoints,

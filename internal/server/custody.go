@@ -25,10 +25,14 @@ import (
 func (s *Server) startCustody(api *admin.API) {
 	reg := s.services.Registry
 	api.KeySchedule = config.KeySchedule(s.options.Config)
-	s.services.Audit.SignWith(func() *token.Signer { return reg.Cached().Keys.Signer(token.ES256) })
+	s.signAudit()
 	s.every(time.Minute, "rotate the signing keys", func(ctx context.Context) error {
 		return reg.TendKeys(ctx, api.KeySchedule, time.Now())
 	})
+}
+
+func (s *Server) signAudit() {
+	s.services.Audit.SignWith(func() *token.Signer { return s.services.Registry.Cached().Keys.Signer(token.ES256) })
 }
 
 func masterKeyFile(cfg *configv1.Config) string { return filepath.Join(cfg.DataDir, "master.key") }
