@@ -30,7 +30,7 @@ func (c *cli) checkCommand() *cobra.Command {
 		counts := map[string]int{}
 		for _, f := range result.Findings {
 			counts[f.Status]++
-			if rows = append(rows, []string{finding.Label(f.Status), f.Topic, f.Detail}); f.Fix != "" {
+			if rows = append(rows, []string{finding.Label(f.Status), finding.Label(f.Topic), f.Detail}); f.Fix != "" {
 				rows = append(rows, []string{"", "", "fix: " + f.Fix})
 			}
 		}

@@ -24,8 +24,10 @@ const (
 // Statuses goes from the weakest to the strongest.
 var Statuses = []string{Fail, Warn, NoEvidence, Attested, Recorded, Pass}
 
-// Label returns a status in words.
-func Label(status string) string { return strings.ReplaceAll(status, "_", " ") }
+var labels = strings.NewReplacer("http_sse", "HTTP+SSE", "_", " ")
+
+// Label returns a status or a topic in words.
+func Label(name string) string { return labels.Replace(name) }
 
 // A List is findings in the order that they were made.
 type List []*adminv1.Finding

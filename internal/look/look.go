@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	_ "embed"
 	"fmt"
+	"html/template"
 	"net/http"
 	"strings"
 	"time"
@@ -12,6 +13,9 @@ import (
 
 //go:embed look.css
 var shared string
+
+// Inline returns the shared rules, for a page that must stand alone.
+func Inline() template.CSS { return template.CSS(shared) }
 
 // Stylesheet serves the shared rules, followed by some pages' own.
 func Stylesheet(own string) http.Handler { return Asset("text/css", shared+own) }

@@ -27,9 +27,9 @@ func (a *answer) reach() {
 		a.recorded("role", "no role has access")
 	}
 	if a.Server.External == nil {
-		detail := "an access token lasts " + a.Lifetime.String()
+		detail := "an access token lasts " + inWords(a.Lifetime)
 		if other := a.Server.IdJagTokenLifetime; other != nil {
-			detail += ", or " + other.AsDuration().String() + " if it was given for an ID-JAG"
+			detail += ", or " + inWords(other.AsDuration()) + " if it was given for an ID-JAG"
 		}
 		a.recorded("lifetime", detail)
 	}

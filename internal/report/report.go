@@ -89,6 +89,20 @@ func day(text string) time.Time {
 	return t
 }
 
+// inWords spells a length of time in the largest unit that it has a whole number of.
+func inWords(d time.Duration) string {
+	count, unit := d/time.Second, "second"
+	if d%time.Hour == 0 {
+		count, unit = d/time.Hour, "hour"
+	} else if d%time.Minute == 0 {
+		count, unit = d/time.Minute, "minute"
+	}
+	if count != 1 {
+		unit += "s"
+	}
+	return fmt.Sprintf("%d %s", count, unit)
+}
+
 func (a *answer) attested(topic, missing string) {
 	before := len(a.List)
 	for _, word := range a.Server.Register.GetAttestations() {
@@ -132,7 +146,7 @@ func (a *answer) deprecations() {
 	seen := check.Observed(a.Usage.Features)
 	a.checked("revisions")
 	for _, feature := range policy.DeprecatedFeatures {
-		f, planned := cmp.Or(seen.About(feature), a.Checked.About(feature)), false
+		f, name, planned := cmp.Or(seen.About(feature), a.Checked.About(feature)), finding.Label(feature), false
 		if f != nil {
 			a.List = append(a.List, f)
 		}
@@ -141,13 +155,13 @@ func (a *answer) deprecations() {
 				continue
 			}
 			planned = true
-			a.Add(day(word.Date), "migration", finding.Attested, fmt.Sprintf("%s will move off %s by %s: %s", word.By, feature, word.Due, word.Statement), "")
+			a.Add(day(word.Date), "migration", finding.Attested, fmt.Sprintf("%s will move off %s by %s: %s", word.By, name, word.Due, word.Statement), "")
 			if f.GetStatus() == finding.Warn && f.Time.AsTime().After(day(word.Due).AddDate(0, 0, 1)) {
-				a.Add(f.Time.AsTime(), "migration", finding.Fail, feature+" was still in use after "+word.Due, "finish the migration, or attest a new day")
+				a.Add(f.Time.AsTime(), "migration", finding.Fail, name+" was still in use after "+word.Due, "finish the migration, or attest a new day")
 			}
 		}
 		if f.GetStatus() == finding.Warn && !planned {
-			a.unknown("migration", "nobody has said who moves off "+feature+", or by when", "add an attestation with the topic migration to the register")
+			a.unknown("migration", "nobody has said who moves off "+name+", or by when", "add an attestation with the topic migration to the register")
 		}
 	}
 }
@@ -156,7 +170,7 @@ func (a *answer) approvals() {
 	for _, scope := range a.Server.Scopes {
 		var demands []string
 		if scope.MaxAge != nil {
-			demands = append(demands, "needs a sign-in within "+scope.MaxAge.AsDuration().String())
+			demands = append(demands, "needs a sign-in within "+inWords(scope.MaxAge.AsDuration()))
 		}
 		if methods := slices.Concat(scope.Acr, scope.Amr); len(methods) > 0 {
 			demands = append(demands, "needs the assurance "+strings.Join(methods, ", "))

@@ -41,7 +41,7 @@ func TestUseReachesTheInventoryAndTheReport(t *testing.T) {
 		var out strings.Builder
 		e.Must(report.CSV(&out, review))
 		e.Must(report.HTML(&out, review))
-		for _, want := range []string{"owner,attested,'=<script>;'=1", "=&lt;script&gt;", ": create_ticket\",take away", "support sees 2 of 3 tools", "check,no_evidence"} {
+		for _, want := range []string{"owner,attested,'=<script>;'=1", "=&lt;script&gt;", ": create_ticket\",take away", "support sees 2 of 3 tools", "check,no_evidence", "lasts 15 minutes", "--accent: #"} {
 			if !strings.Contains(out.String(), want) {
 				t.Errorf("want %s in %.3000s", want, &out)
 			}

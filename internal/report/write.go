@@ -13,6 +13,7 @@ import (
 
 	"github.com/emas/emas/internal/contract"
 	"github.com/emas/emas/internal/finding"
+	"github.com/emas/emas/internal/look"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -20,7 +21,7 @@ import (
 var pageSource string
 
 var page = template.Must(template.New("report").Funcs(template.FuncMap{
-	"label": finding.Label, "date": date, "reveal": contract.Reveal, "totals": totals,
+	"label": finding.Label, "date": date, "reveal": contract.Reveal, "totals": totals, "look": look.Inline,
 	// The odd parts are the commands that a fix quotes.
 	"parts": func(fix string) []string { return strings.Split(fix, "`") },
 	"odd":   func(i int) bool { return i%2 == 1 },
