@@ -24,12 +24,12 @@ type client struct {
 func start(t *testing.T, o emastest.Options) (corp, partner client) {
 	o.NoPolicy, o.Configure = true, func(cfg *configv1.Config) {
 		first := cfg.IdentityProviders[0]
-		first.ScimToken = "corp's token"
+		first.ScimToken = "the token that corp sends"
 		cfg.IdentityProviders = append(cfg.IdentityProviders,
-			&configv1.IdentityProvider{Name: "partner", Issuer: first.Issuer, ClientId: "emas", ClientSecret: "x", ScimToken: "partner's token"})
+			&configv1.IdentityProvider{Name: "partner", Issuer: first.Issuer, ClientId: "emas", ClientSecret: "x", ScimToken: "the token that partner sends"})
 	}
 	e := emastest.Start(t, o)
-	return client{t, e.Issuer + "/idp/corp/scim/v2", "corp's token"}, client{t, e.Issuer + "/idp/partner/scim/v2", "partner's token"}
+	return client{t, e.Issuer + "/idp/corp/scim/v2", "the token that corp sends"}, client{t, e.Issuer + "/idp/partner/scim/v2", "the token that partner sends"}
 }
 
 type resource struct {

@@ -102,7 +102,7 @@ func ParseRange(s string) (netip.Prefix, error) {
 }
 
 func checkStore(cfg *configv1.Config, problems *problem.List) {
-	const cure = "; make one with `openssl rand -base64 32`"
+	const cure = "; make one with `" + randomSecret + "`"
 	if cfg.MasterKey != "" {
 		if _, err := keys.ParseMaster(cfg.MasterKey); err != nil {
 			problems.Add("master_key", "must be 32 bytes in base64"+cure)

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/emas/emas/internal/exitdate"
@@ -15,6 +16,7 @@ func checkOffboarding(cfg *configv1.Config, problems *problem.List) {
 		path := problem.At("webhooks", i)
 		CheckName(path, webhook.Name, names, problems)
 		hrevent.Check(webhook, path, problems)
+		checkWebhookSecrets(webhook, path, problems)
 	}
 	// Local would differ between replicas.
 	if _, err := exitdate.New(cfg.Offboarding); err != nil || cfg.Offboarding.GetTimeZone() == "Local" {
@@ -28,7 +30,31 @@ func checkOffboarding(cfg *configv1.Config, problems *problem.List) {
 	}
 }
 
+// The other types' secrets are chosen by a vendor, so an admin could not lengthen them.
+func checkWebhookSecrets(webhook *configv1.Webhook, path string, problems *problem.List) {
+	generator, ours := map[string]string{"bearer": randomSecret, "standard": "echo whsec_$(" + randomSecret + ")"}[webhook.Type]
+	if !ours {
+		return
+	}
+	checkLength(path, "secret", webhook.Secret, generator, problems)
+	for i, secret := range webhook.OtherSecrets {
+		checkLength(path, problem.At("other_secrets", i), secret, generator, problems)
+	}
+}
+
+const randomSecret = "openssl rand -base64 32"
+
+// checkLength refuses a secret that could be guessed, since whoever has it can offboard anyone.
+func checkLength(path, key, secret, generator string, problems *problem.List) {
+	const shortest = 24
+	if secret != "" && len(secret) < shortest {
+		problems.Add(path+"."+key, fmt.Sprintf("%s must have at least %d characters; make one with `%s`, and give it to the sender too", key, shortest, generator))
+	}
+}
+
 func checkSignals(p *configv1.IdentityProvider, path string, problems *problem.List) {
+	checkLength(path, "scim_token", p.ScimToken, randomSecret, problems)
+	checkLength(path, "signals.event_hook_secret", p.Signals.GetEventHookSecret(), randomSecret, problems)
 	switch p.GroupsSource {
 	case "", "claims":
 	case "scim":
