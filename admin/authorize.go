@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
@@ -70,13 +69,15 @@ func (a *API) authorize(next http.Handler) http.Handler {
 	})
 }
 
-// scopeFor has no entry for an RPC that names no permission, which nobody may call.
-var scopeFor = map[adminv1.Permission]string{
-	adminv1.Permission_PERMISSION_VIEW:        policy.Viewer,
-	adminv1.Permission_PERMISSION_AUDIT:       policy.Auditor,
-	adminv1.Permission_PERMISSION_OFFBOARD:    policy.Offboarder,
-	adminv1.Permission_PERMISSION_EDIT_POLICY: policy.PolicyEditor,
-	adminv1.Permission_PERMISSION_OWN:         policy.Owner,
+// scopesFor has the scopes of which any one gives a permission. It has no entry
+// for an RPC that names no permission, which nobody may call.
+var scopesFor = map[adminv1.Permission][]string{
+	adminv1.Permission_PERMISSION_VIEW:         {policy.Viewer},
+	adminv1.Permission_PERMISSION_AUDIT:        {policy.Auditor},
+	adminv1.Permission_PERMISSION_READ_RECEIPT: {policy.Auditor, policy.Offboarder},
+	adminv1.Permission_PERMISSION_OFFBOARD:     {policy.Offboarder},
+	adminv1.Permission_PERMISSION_EDIT_POLICY:  {policy.PolicyEditor},
+	adminv1.Permission_PERMISSION_OWN:          {policy.Owner},
 }
 
 func (a *API) admit(r *http.Request) (c call, err error) {
@@ -91,12 +92,13 @@ func (a *API) admit(r *http.Request) (c call, err error) {
 		a.Logger.Error("cannot authorize an admin call", "error", err)
 		return c, fail(connect.CodeUnavailable, "emas cannot reach its store; the server's log says why, and it is safe to try again")
 	}
-	switch needed, held := scopeFor[needs(path)], c.state.Policy.AdminScopes(c.admin); {
-	case needed == "":
+	switch needed, held := scopesFor[needs(path)], c.state.Policy.AdminScopes(c.admin); {
+	case needed == nil:
 		return c, a.refuse(ctx, c.by, path, connect.CodePermissionDenied, "no permission allows this call")
-	case !slices.Contains(held, needed):
+	case len(policy.Intersect(needed, held)) == 0:
 		return c, a.refuse(ctx, c.by, path, connect.CodePermissionDenied, fmt.Sprintf(
-			"this needs the admin scope %s, and you have %s; an owner can give it in the policy, and then run `emas login` again", needed, cmp.Or(strings.Join(held, ", "), "none")))
+			"this needs the admin scope %s, and you have %s; an owner can give it in the policy, and then run `emas login` again",
+			strings.Join(needed, " or "), cmp.Or(strings.Join(held, ", "), "none")))
 	}
 	return c, nil
 }

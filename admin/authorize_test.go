@@ -84,7 +84,8 @@ func TestEachScopeOpensItsOwnRPCs(t *testing.T) {
 	e.EditPolicy(func(p *policyv1.Policy) { p.Roles[robots].Access[0].Scopes = []string{"owner"} })
 	secret := e.ClientSecret("hr")
 	for scope, opens := range map[string]string{
-		"viewer": "VIEW", "auditor": "VIEW AUDIT", "offboarder": "VIEW OFFBOARD", "policy-editor": "VIEW EDIT_POLICY", "owner": "VIEW AUDIT OFFBOARD EDIT_POLICY OWN",
+		"viewer": "VIEW", "auditor": "VIEW AUDIT READ_RECEIPT", "offboarder": "VIEW OFFBOARD READ_RECEIPT", "policy-editor": "VIEW EDIT_POLICY",
+		"owner": "VIEW AUDIT READ_RECEIPT OFFBOARD EDIT_POLICY OWN",
 	} {
 		token := e.OK(e.Token(e.MachineForm(secret, "client_id", "hr", "resource", e.Issuer+"/admin", "scope", scope))).AccessToken
 		for _, rpc := range everyRPC() {

@@ -2018,8 +2018,8 @@ const file_emas_admin_v1_offboarding_proto_rawDesc = "" +
 	"SetAliases\x12 .emas.admin.v1.SetAliasesRequest\x1a!.emas.admin.v1.SetAliasesResponse\"\x04\xc8\xf3\x18\x05\x12]\n" +
 	"\fListReceipts\x12\".emas.admin.v1.ListReceiptsRequest\x1a#.emas.admin.v1.ListReceiptsResponse\"\x04\xc8\xf3\x18\x02\x12W\n" +
 	"\n" +
-	"GetReceipt\x12 .emas.admin.v1.GetReceiptRequest\x1a!.emas.admin.v1.GetReceiptResponse\"\x04\xc8\xf3\x18\x02\x12c\n" +
-	"\x0eGetReceiptKeys\x12$.emas.admin.v1.GetReceiptKeysRequest\x1a%.emas.admin.v1.GetReceiptKeysResponse\"\x04\xc8\xf3\x18\x02B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
+	"GetReceipt\x12 .emas.admin.v1.GetReceiptRequest\x1a!.emas.admin.v1.GetReceiptResponse\"\x04\xc8\xf3\x18\x06\x12c\n" +
+	"\x0eGetReceiptKeys\x12$.emas.admin.v1.GetReceiptKeysRequest\x1a%.emas.admin.v1.GetReceiptKeysResponse\"\x04\xc8\xf3\x18\x06B;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
 var (
 	file_emas_admin_v1_offboarding_proto_rawDescOnce sync.Once

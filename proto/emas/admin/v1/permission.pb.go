@@ -30,7 +30,7 @@ const (
 	Permission_PERMISSION_UNSPECIFIED Permission = 0
 	// Read the policy, people and grants. Every admin scope has it.
 	Permission_PERMISSION_VIEW Permission = 1
-	// Read audit events and receipts: the scope auditor or owner.
+	// Read audit events, and list receipts: the scope auditor or owner.
 	Permission_PERMISSION_AUDIT Permission = 2
 	// Take access away: the scope offboarder or owner.
 	Permission_PERMISSION_OFFBOARD Permission = 3
@@ -38,6 +38,8 @@ const (
 	Permission_PERMISSION_EDIT_POLICY Permission = 4
 	// Give access back, and handle credentials and keys: the scope owner.
 	Permission_PERMISSION_OWN Permission = 5
+	// Read a receipt whose id is known: the scope auditor, offboarder or owner.
+	Permission_PERMISSION_READ_RECEIPT Permission = 6
 )
 
 // Enum value maps for Permission.
@@ -49,14 +51,16 @@ var (
 		3: "PERMISSION_OFFBOARD",
 		4: "PERMISSION_EDIT_POLICY",
 		5: "PERMISSION_OWN",
+		6: "PERMISSION_READ_RECEIPT",
 	}
 	Permission_value = map[string]int32{
-		"PERMISSION_UNSPECIFIED": 0,
-		"PERMISSION_VIEW":        1,
-		"PERMISSION_AUDIT":       2,
-		"PERMISSION_OFFBOARD":    3,
-		"PERMISSION_EDIT_POLICY": 4,
-		"PERMISSION_OWN":         5,
+		"PERMISSION_UNSPECIFIED":  0,
+		"PERMISSION_VIEW":         1,
+		"PERMISSION_AUDIT":        2,
+		"PERMISSION_OFFBOARD":     3,
+		"PERMISSION_EDIT_POLICY":  4,
+		"PERMISSION_OWN":          5,
+		"PERMISSION_READ_RECEIPT": 6,
 	}
 )
 
@@ -110,7 +114,7 @@ var File_emas_admin_v1_permission_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_permission_proto_rawDesc = "" +
 	"\n" +
-	"\x1eemas/admin/v1/permission.proto\x12\remas.admin.v1\x1a google/protobuf/descriptor.proto*\x9c\x01\n" +
+	"\x1eemas/admin/v1/permission.proto\x12\remas.admin.v1\x1a google/protobuf/descriptor.proto*\xb9\x01\n" +
 	"\n" +
 	"Permission\x12\x1a\n" +
 	"\x16PERMISSION_UNSPECIFIED\x10\x00\x12\x13\n" +
@@ -118,7 +122,8 @@ const file_emas_admin_v1_permission_proto_rawDesc = "" +
 	"\x10PERMISSION_AUDIT\x10\x02\x12\x17\n" +
 	"\x13PERMISSION_OFFBOARD\x10\x03\x12\x1a\n" +
 	"\x16PERMISSION_EDIT_POLICY\x10\x04\x12\x12\n" +
-	"\x0ePERMISSION_OWN\x10\x05:Q\n" +
+	"\x0ePERMISSION_OWN\x10\x05\x12\x1b\n" +
+	"\x17PERMISSION_READ_RECEIPT\x10\x06:Q\n" +
 	"\x05needs\x12\x1e.google.protobuf.MethodOptions\x18\xb9\x8e\x03 \x01(\x0e2\x19.emas.admin.v1.PermissionR\x05needsB;Z9github.com/emas/emas/proto/emas/admin/v1;adminv1b\x06proto3"
 
 var (
