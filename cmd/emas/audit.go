@@ -105,12 +105,13 @@ const tailOverlap = 30 * time.Second
 func (c *cli) tail(ctx context.Context, api *adminclient.Client, request *adminv1.ListEventsRequest) error {
 	var printed map[string]bool
 	for {
-		events, err := allEvents(ctx, api, request)
+		request.PageToken = ""
+		all, err := allPages(ctx, api.ListEvents, request, &request.PageToken)
 		if err != nil {
 			return err
 		}
 		seen := map[string]bool{}
-		for _, e := range slices.Backward(events) {
+		for _, e := range slices.Backward(all.Events) {
 			if seen[e.Ref] = true; printed[e.Ref] {
 				continue
 			}
@@ -126,18 +127,6 @@ func (c *cli) tail(ctx context.Context, api *adminclient.Client, request *adminv
 		case <-time.After(time.Second):
 		case <-ctx.Done():
 			return ctx.Err()
-		}
-	}
-}
-
-func allEvents(ctx context.Context, api *adminclient.Client, request *adminv1.ListEventsRequest) (events []*adminv1.Event, err error) {
-	for {
-		page, err := api.ListEvents(ctx, request)
-		if err != nil {
-			return nil, err
-		}
-		if events, request.PageToken = append(events, page.Events...), page.NextPageToken; request.PageToken == "" {
-			return events, nil
 		}
 	}
 }

@@ -34,13 +34,11 @@ func (c *cli) listLeavers(ctx context.Context, api *adminclient.Client, states [
 	all := &adminv1.ListLeaversResponse{}
 	for _, state := range states {
 		request := &adminv1.ListLeaversRequest{State: state, PageSize: 1000}
-		for more := true; more; more = request.PageToken != "" {
-			page, err := api.ListLeavers(ctx, request)
-			if err != nil {
-				return err
-			}
-			all.Leavers, request.PageToken = append(all.Leavers, page.Leavers...), page.NextPageToken
+		found, err := allPages(ctx, api.ListLeavers, request, &request.PageToken)
+		if err != nil {
+			return err
 		}
+		all.Leavers = append(all.Leavers, found.Leavers...)
 	}
 	return c.show(all, func() {
 		rows := [][]string{{"ID", "STATE", "WHO", "EFFECTIVE", "SOURCE", "RECEIPT"}}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 
 	"connectrpc.com/connect"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/emas/emas/internal/adminclient"
 	"github.com/emas/emas/internal/leaverfile"
+	"github.com/emas/emas/internal/textfile"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -65,12 +65,11 @@ func (o *offboarding) person(ctx context.Context, api *adminclient.Client, user 
 }
 
 func readTable(path string) (*leaverfile.Table, error) {
-	file, err := os.Open(path)
+	text, err := textfile.Read(path, leaverfile.MaxSize)
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
-	table, err := leaverfile.Read(file)
+	table, err := leaverfile.Parse(text)
 	if err != nil {
 		return nil, unusable(path, err)
 	}

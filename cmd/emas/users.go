@@ -32,14 +32,10 @@ func (c *cli) usersCommand() *cobra.Command {
 }
 
 func (c *cli) listUsers(ctx context.Context, api *adminclient.Client, args []string) error {
-	all := &adminv1.ListPeopleResponse{}
 	request := &adminv1.ListPeopleRequest{EmailPrefix: strings.Join(args, ""), PageSize: 1000}
-	for more := true; more; more = request.PageToken != "" {
-		page, err := api.ListPeople(ctx, request)
-		if err != nil {
-			return err
-		}
-		all.People, request.PageToken = append(all.People, page.People...), page.NextPageToken
+	all, err := allPages(ctx, api.ListPeople, request, &request.PageToken)
+	if err != nil {
+		return err
 	}
 	return c.show(all, func() {
 		rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED", "BLOCKED BY"}}

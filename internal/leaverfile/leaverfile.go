@@ -13,13 +13,11 @@ import (
 	"strings"
 	"unicode"
 
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/emas/emas/internal/problem"
 )
 
-const maxSize = 16 << 20
+// MaxSize is the most bytes that a file may have.
+const MaxSize = 16 << 20
 
 // A Row is one person. Date is as it was written.
 type Row struct {
@@ -73,15 +71,8 @@ func columnOf(heading string) column {
 	return other
 }
 
-// Read returns the rows below the heading row, or an error that names each faulty one.
-func Read(file io.Reader) (*Table, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, textunicode.BOMOverride(textunicode.UTF8.NewDecoder())), maxSize+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxSize {
-		return nil, errors.New("the file is larger than 16 MiB")
-	}
+// Parse returns the rows below the heading row, or an error that names each faulty one.
+func Parse(text []byte) (*Table, error) {
 	text = bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")) // Excel for Mac ends lines with CR
 	var best *sheet
 	for _, separator := range ",;\t|" {

@@ -2,16 +2,27 @@ package leaverfile_test
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/emas/emas/internal/leaverfile"
+	"github.com/emas/emas/internal/textfile"
 )
 
-func read(text string) string {
-	table, err := leaverfile.Read(strings.NewReader(text))
+func read(t *testing.T, content string) string {
+	path := filepath.Join(t.TempDir(), "leavers.csv")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	text, err := textfile.Read(path, leaverfile.MaxSize)
+	if err != nil {
+		return err.Error()
+	}
+	table, err := leaverfile.Parse(text)
 	if err != nil {
 		return err.Error()
 	}
@@ -39,18 +50,18 @@ func TestRead(t *testing.T) {
 		"employee number\n1.04E+3":              "has been formatted",
 		"email,date\na@x,Jan 31, 2027":          "row 2: has more cells",
 		"email,name\na@x,\"A\nb@x,B":            "line 2",
-		"email\n" + strings.Repeat(" ", 16<<20): "larger than 16 MiB",
+		"email\n" + strings.Repeat(" ", 16<<20): "limit of 16 MiB",
 	} {
-		if got := read(text); !strings.Contains(got, want) {
+		if got := read(t, text); !strings.Contains(got, want) {
 			t.Errorf("%.100q gave %s, want %s", text, got, want)
 		}
 	}
 }
 
-func FuzzRead(f *testing.F) {
+func FuzzParse(f *testing.F) {
 	f.Add("\ufefftitle\nemail;employee number;date\r\n\"a@x\";1;2027-01-31\n;;\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		table, err := leaverfile.Read(strings.NewReader(text))
+		table, err := leaverfile.Parse([]byte(text))
 		for i := 0; err == nil && i < len(table.Rows); i++ {
 			if row := table.Rows[i]; row.Email+row.EmployeeNumber == "" || row.Line < 2 {
 				t.Errorf("got the row %+v", row)

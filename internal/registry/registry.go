@@ -78,7 +78,7 @@ func Open(ctx context.Context, s *store.Store, log *audit.Log, master *keys.Mast
 		if _, err := records.Get(tx, recordID); !errors.Is(err, store.ErrNotFound) {
 			return err
 		}
-		if err := refuseUnfinished(tx); err != nil {
+		if err := refuseIfIn(tx, unfinished, errUnfinished); err != nil {
 			return err
 		}
 		sealed, err := keys.Generate(master)

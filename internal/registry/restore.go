@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,14 +21,13 @@ const unfinished store.Table[string] = "restoring"
 
 var errUnfinished = errors.New("a restore into this store did not finish; run `emas restore` again with the same file, or empty the store")
 
-func refuseUnfinished(tx *store.Tx) error {
-	_, err := unfinished.Get(tx, recordID)
+// refuseIfIn returns the refusal if the table has its one record.
+func refuseIfIn[Record any](tx *store.Tx, table store.Table[Record], refusal error) error {
+	_, err := table.Get(tx, recordID)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
-	} else if err != nil {
-		return err
 	}
-	return errUnfinished
+	return cmp.Or(err, refusal)
 }
 
 // RecordKey is where the store keeps the registry. A backup has [State.Export] in its place.
@@ -71,7 +71,7 @@ func (r *Restore) Begin(ctx context.Context, s *store.Store, backup string) erro
 		case !errors.Is(err, store.ErrNotFound):
 			return err
 		}
-		if err := refuseServed(tx); err != nil {
+		if err := refuseIfIn(tx, records, ErrNotEmpty); err != nil {
 			return err
 		}
 		if err := s.Dump(ctx, func(store.Item) error { return ErrNotEmpty }); err != nil {
@@ -80,16 +80,6 @@ func (r *Restore) Begin(ctx context.Context, s *store.Store, backup string) erro
 		tx.Critical()
 		return unfinished.Put(tx, recordID, &backup, time.Time{})
 	})
-}
-
-func refuseServed(tx *store.Tx) error {
-	_, err := records.Get(tx, recordID)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return ErrNotEmpty
 }
 
 // Leap returns a count above any that the lost store can have reached from
@@ -116,7 +106,7 @@ func (r *Restore) Finish(ctx context.Context, s *store.Store, log *audit.Log, by
 		return err
 	}
 	return s.Update(ctx, func(tx *store.Tx) error {
-		if err := refuseServed(tx); err != nil {
+		if err := refuseIfIn(tx, records, ErrNotEmpty); err != nil {
 			return err
 		}
 		unfinished.Delete(tx, recordID)
