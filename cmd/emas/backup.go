@@ -76,7 +76,7 @@ func saveBackup(ctx context.Context, api *adminclient.Client, name string) (*bac
 		return nil, err
 	}
 	summary, err := backup.Inspect(io.NewSectionReader(draft, 0, size))
-	if err != nil {
+	if err := cmp.Or(err, draft.Close()); err != nil { // Windows renames no open file
 		return nil, err
 	}
 	return summary, os.Rename(draft.Name(), name)

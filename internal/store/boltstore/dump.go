@@ -16,14 +16,14 @@ import (
 	"github.com/emas/emas/internal/store"
 )
 
-// Dump implements [store.Dumper], with the store as it was at one moment. It
-// reads from a copy, because an open transaction stops the file from growing,
-// and so a slow reader would stop every commit.
+// Dump implements [store.Dumper]. It reads from a copy, because an open transaction
+// stops the file from growing, and so a slow reader would stop every commit.
 func (d *Driver) Dump(ctx context.Context, each func(store.Item) error) error {
 	snapshot, err := d.snapshot()
 	if err != nil {
 		return fmt.Errorf("copy the store: %w", err)
 	}
+	defer os.Remove(snapshot.Path()) // on Windows, an open file keeps its name
 	defer snapshot.Close()
 	return snapshot.View(func(tx *bolt.Tx) error {
 		return tx.Bucket(dataBucket).ForEach(func(key, value []byte) error {
