@@ -7,9 +7,9 @@ import (
 
 // A Dumper can hand over all that it holds.
 type Dumper interface {
-	// Dump passes each record and index member to each, in bounded memory and
-	// without holding up commits. The log is left out. What changes meanwhile
-	// may be passed as it was before or after, and anything may be passed twice.
+	// Dump passes each record and index member to each, as they were at one
+	// moment, in bounded memory and without holding up commits. The log is left
+	// out, and anything may be passed twice.
 	Dump(ctx context.Context, each func(Item) error) error
 }
 

@@ -21,8 +21,8 @@ var commitSource string
 
 // With a #! line, a full Redis refuses a script before it starts.
 var (
-	routineCommit  = redis.NewScript("#!lua\n" + commitSource)
-	criticalCommit = redis.NewScript("#!lua flags=allow-oom\n" + commitSource)
+	routineCommit  = redis.NewScript("#!lua\n" + noteSource + commitSource)
+	criticalCommit = redis.NewScript("#!lua flags=allow-oom\n" + noteSource + commitSource)
 )
 
 // A commit is a batch that waits for its outcome.
@@ -114,7 +114,7 @@ func (d *Driver) encode(keys []string, steps arguments, b *store.Batch) ([]strin
 	for _, entry := range b.Log {
 		steps = append(steps, "append", entry, 0)
 	}
-	return keys, steps
+	return append(keys, d.notesKey()), steps
 }
 
 var sweepIndex = redis.NewScript(`#!lua flags=allow-oom
