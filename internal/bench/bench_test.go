@@ -71,8 +71,8 @@ func TestReportComparesRoundByRound(t *testing.T) {
 	report(&out, options{}, []result{{
 		scenario{name: "work", entrants: []entrant{emasOnBolt, peer}, targets: []target{timesPeerRate(3.5), cpuAtMost(1.5, peerName)}},
 		[]figures{
-			{10, []round{{rate: 300, cpu: 5, memory: 60}, {rate: 400, cpu: 5, memory: 60}, {rate: 900, cpu: 5, memory: 60}}},
-			{40, []round{{rate: 100, cpu: 4, memory: 100}, {rate: 100, cpu: 4, memory: 100}, {rate: 300, cpu: 4, memory: 100}}},
+			{10, 0, []round{{rate: 300, cpu: 5, memory: 60}, {rate: 400, cpu: 5, memory: 60}, {rate: 900, cpu: 5, memory: 60}}},
+			{40, 0, []round{{rate: 100, cpu: 4, memory: 100}, {rate: 100, cpu: 4, memory: 100}, {rate: 300, cpu: 4, memory: 100}}},
 		},
 	}})
 	for _, row := range []string{

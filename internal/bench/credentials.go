@@ -4,12 +4,13 @@ import (
 	"context"
 	"net/url"
 
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/metadata"
 )
 
 func init() {
 	scenarios = append(scenarios, scenario{
-		name: "client-credentials", company: smallCompany, entrants: []entrant{emasOnBolt, peer, floor},
+		name: "client-credentials", entrants: []entrant{emasOnBolt, peer, floor},
 		prepare: prepareCredentials, targets: []target{timesPeerRate(3.5), cpuAtMost(1.5, floorName)},
 	})
 }
@@ -26,8 +27,8 @@ func jobRequests(s *server) (all []jobRequest) {
 	for choice := range reach {
 		for n, job := range s.jobs {
 			server := s.company.serverFor(n, choice)
-			form := url.Values{"grant_type": {"client_credentials"}, "resource": {resource(server)}, "scope": {scope}}
-			all = append(all, jobRequest{request{metadata.TokenPath, job.header(), form.Encode()}, access{job.ID, resource(server)}, server})
+			form := url.Values{"grant_type": {"client_credentials"}, "resource": {crowd.Resource(server)}, "scope": {scope}}
+			all = append(all, jobRequest{request{metadata.TokenPath, job.header(), form.Encode()}, access{job.ID, crowd.Resource(server)}, server})
 		}
 	}
 	return all

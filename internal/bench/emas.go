@@ -6,12 +6,16 @@ import (
 	"encoding/base64"
 	"errors"
 	"net"
+	"net/http"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/emas/emas/idp/idptest"
 	"github.com/emas/emas/internal/adminclient"
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/internal/config"
+	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/yamlfile"
 	"github.com/emas/emas/metadata"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
@@ -58,15 +62,35 @@ func startEmas(ctx context.Context, l *lab, s *server, cfg *configv1.Config) (er
 	if err := os.WriteFile(filepath.Join(s.dir, "emas.yaml"), text, 0o600); err != nil {
 		return err
 	}
-	if err := s.launch(ctx, cfg.AdminListen, l.binary, "serve"); err != nil {
+	if config.SetDefaults(cfg, s.dir); s.filled {
+		if err := s.fill(ctx, cfg); err != nil {
+			return err
+		}
+	}
+	if err := serveEmas(ctx, l, s, cfg); err != nil {
 		return err
 	}
-	config.SetDefaults(cfg, s.dir)
 	api, err := adminclient.Local(cfg)
 	if err != nil {
 		return err
 	}
-	return furnishEmas(ctx, api, s)
+	if err := furnishEmas(ctx, api, s); err != nil {
+		return err
+	}
+	s.killLast()
+	return serveEmas(ctx, l, s, cfg)
+}
+
+func serveEmas(ctx context.Context, l *lab, s *server, cfg *configv1.Config) error {
+	start := time.Now()
+	if err := s.launch(ctx, cfg.AdminListen, l.binary, "serve"); err != nil {
+		return err
+	}
+	reply, err := sandbox.Do(ctx, http.MethodGet, "http://"+cfg.AdminListen+"/readyz", "")
+	if s.ready = time.Since(start); err == nil && reply.Status != http.StatusOK {
+		return errors.New("emas is not ready: " + reply.Body)
+	}
+	return err
 }
 
 // furnishEmas does what the company's admin would.
@@ -81,8 +105,8 @@ func furnishEmas(ctx context.Context, api *adminclient.Client, s *server) error 
 		}
 		s.jobs = append(s.jobs, credential{made.ClientId, made.ClientSecret})
 	}
-	for n := range s.company.servers {
-		made, err := api.CreateServerCredential(ctx, &adminv1.CreateServerCredentialRequest{Name: serverName(n)})
+	for n := range s.company.Servers {
+		made, err := api.CreateServerCredential(ctx, &adminv1.CreateServerCredentialRequest{Name: crowd.Server(n)})
 		if err != nil {
 			return err
 		}

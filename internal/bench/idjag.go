@@ -5,17 +5,19 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"fmt"
+	mathrand "math/rand/v2"
 	"net/url"
 	"sync"
 	"time"
 
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/metadata"
 )
 
 func init() {
 	scenarios = append(scenarios, scenario{
-		name: "id-jag", company: smallCompany, entrants: []entrant{emasOnBolt, floor},
+		name: "id-jag", entrants: []entrant{emasOnBolt, floor},
 		prepare: prepareIDJAG, targets: []target{cpuAtMost(1.6, floorName)},
 	})
 }
@@ -34,22 +36,20 @@ func prepareIDJAG(ctx context.Context, s *server) (*workload, error) {
 	if s.idp != nil {
 		//nolint:unparam // it has the type of SignJSON
 		issuer, sign = s.idp.Issuer(), func(typ string, claims []byte) (string, error) { return s.idp.Sign(typ, claims), nil }
-		// Assertions carry no groups, so everyone has signed in once.
-		err := setUp(ctx, s, s.company.people, func(c *conn, n int) error {
-			_, err := signIn(ctx, s, c, n)
-			return err
-		})
-		if err != nil {
+	}
+	if s.idp != nil && !s.filled { // assertions carry no groups, so everyone has signed in once
+		if err := signEveryoneIn(ctx, s); err != nil {
 			return nil, err
 		}
 	}
 	var batch [assertionsPerRound]jobRequest
 	assert := func(_ *conn, n int) error {
-		person, job, now := n%s.company.people, s.jobs[n%len(s.jobs)], time.Now().Unix()
-		want := access{job.ID, resource(s.company.serverFor(person, n/s.company.people))}
+		person, job, now := mathrand.N(s.company.People), s.jobs[n%len(s.jobs)], time.Now().Unix()
+		user := s.company.Person(person)
+		want := access{job.ID, crowd.Resource(s.company.serverFor(person, n))}
 		assertion, err := sign(token.IDJAGType, fmt.Appendf(nil,
-			`{"iss":%q,"sub":"%d","aud":%q,"client_id":%q,"resource":%q,"scope":%q,"email":%q,"iat":%d,"exp":%d,"jti":%q}`,
-			issuer, person, s.issuer(), job.ID, want.resource, scope, email(person), now, now+300, rand.Text()))
+			`{"iss":%q,"sub":%q,"aud":%q,"client_id":%q,"resource":%q,"scope":%q,"email":%q,"iat":%d,"exp":%d,"jti":%q}`,
+			issuer, user.Subject, s.issuer(), job.ID, want.resource, scope, user.Email, now, now+300, rand.Text()))
 		form := url.Values{"grant_type": {metadata.JWTBearerGrant}, "assertion": {assertion}, "resource": {want.resource}, "scope": {scope}}
 		batch[n] = jobRequest{request: request{metadata.TokenPath, job.header(), form.Encode()}, access: want}
 		return err

@@ -13,10 +13,10 @@ const introspectedTokens = 10_000
 
 func init() {
 	scenarios = append(scenarios, scenario{
-		name: "introspection-seen", company: smallCompany, entrants: []entrant{emasOnBolt, opaquePeer},
+		name: "introspection-seen", entrants: []entrant{emasOnBolt, opaquePeer},
 		prepare: prepareSeenTokens, targets: []target{timesPeerRate(4)},
 	}, scenario{
-		name: "introspection-first-sight", company: smallCompany, entrants: []entrant{emasOnBolt, opaquePeer},
+		name: "introspection-first-sight", entrants: []entrant{emasOnBolt, opaquePeer},
 		prepare: prepareNewTokens, targets: []target{timesPeerRate(0)},
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"runtime/debug"
 	"strconv"
 	"strings"
+	"time"
 )
 
 const (
@@ -23,11 +24,13 @@ type lab struct {
 	root   string // of the module
 	dir    string // deleted at the end
 	binary string
+	// servers has the latest of each entrant, by name.
+	servers map[string]*server
 }
 
 // openLab builds emas, and then moves this process to the load's core.
 func openLab(ctx context.Context, o options) (_ *lab, err error) {
-	l := &lab{options: o}
+	l := &lab{options: o, servers: map[string]*server{}}
 	if l.root, err = output(ctx, "go", "list", "-m", "-f", "{{.Dir}}"); err != nil {
 		return nil, err
 	}
@@ -64,7 +67,32 @@ func (l *lab) build(ctx context.Context) (err error) {
 	return err
 }
 
-func (l *lab) close() { _ = os.RemoveAll(l.dir) }
+// server starts an entrant, unless it is a filled one that is running.
+func (l *lab) server(ctx context.Context, e entrant) (*server, error) {
+	if s := l.servers[e.name]; s != nil && s.filled {
+		return s, nil
+	}
+	dir, err := os.MkdirTemp(l.dir, "")
+	if err != nil {
+		return nil, err
+	}
+	s := &server{company: smallCompany, dir: dir}
+	l.servers[e.name] = s
+	if err := s.start(ctx, l, e); err != nil {
+		return nil, err
+	}
+	time.Sleep(2 * l.roundTime) // setting up is work, so it is not idle at once
+	idle, err := s.usage()
+	s.idleMemory = idle.memory
+	return s, err
+}
+
+func (l *lab) close() {
+	for _, s := range l.servers {
+		s.stop()
+	}
+	_ = os.RemoveAll(l.dir)
+}
 
 func output(ctx context.Context, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, args...)

@@ -10,6 +10,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/internal/sandbox"
 )
 
@@ -40,7 +41,7 @@ type roster struct {
 
 // writeRoster makes up the server's credentials, and returns the file that holds them.
 func writeRoster(s *server) (string, error) {
-	r := roster{Issuer: s.issuer(), Redirect: sandbox.LoopbackRedirect, Scope: scope, Format: "jwt", Records: 20 * s.company.people}
+	r := roster{Issuer: s.issuer(), Redirect: sandbox.LoopbackRedirect, Scope: scope, Format: "jwt", Records: 20 * s.company.People}
 	r.AssertionKey = floorAsserter().Public()
 	if s.opaque {
 		r.Format, r.Records = "opaque", 2*introspectedTokens
@@ -48,11 +49,11 @@ func writeRoster(s *server) (string, error) {
 	for n := range s.company.jobs {
 		s.jobs = append(s.jobs, credential{jobID(n), rand.Text()})
 	}
-	for n := range s.company.servers {
-		s.guards = append(s.guards, credential{serverName(n), rand.Text()})
+	for n := range s.company.Servers {
+		s.guards = append(s.guards, credential{crowd.Server(n), rand.Text()})
 	}
-	for n := range s.company.agents {
-		r.Public = append(r.Public, agentID(n))
+	for n := range crowd.Clients {
+		r.Public = append(r.Public, crowd.Client(n))
 	}
 	r.Confidential = slices.Concat(s.jobs, s.guards)
 	text, err := json.Marshal(r)

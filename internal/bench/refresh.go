@@ -8,16 +8,17 @@ import (
 
 	"golang.org/x/oauth2"
 
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/metadata"
 )
 
 func init() {
 	scenarios = append(scenarios, scenario{
-		name: "refresh-bbolt", company: smallCompany, entrants: []entrant{emasOnBolt, peer},
+		name: "refresh-bbolt", entrants: []entrant{emasOnBolt, peer},
 		prepare: prepareRefresh, targets: []target{timesPeerRate(2.5)},
 	}, scenario{
-		name: "refresh-redis", company: smallCompany, entrants: []entrant{emasOnRedis, peer},
+		name: "refresh-redis", entrants: []entrant{emasOnRedis, peer},
 		prepare: prepareRefresh, targets: []target{timesPeerRate(2)},
 	})
 }
@@ -29,19 +30,30 @@ type grant struct {
 }
 
 func prepareRefresh(ctx context.Context, s *server) (*workload, error) {
+	if !s.filled {
+		if err := signEveryoneIn(ctx, s); err != nil {
+			return nil, err
+		}
+	}
 	// The grants queue, so that each is in one request at a time and all are used alike.
-	waiting := make(chan *grant, s.company.people)
-	err := setUp(ctx, s, s.company.people, func(c *conn, n int) error {
-		g, err := signIn(ctx, s, c, n)
+	waiting := make(chan *grant, len(s.grants))
+	for _, g := range s.grants {
 		waiting <- g
-		return err
-	})
+	}
 	return &workload{exchange: func(c *conn, n int) error {
 		g := <-waiting
 		defer func() { waiting <- g }()
 		form := "grant_type=refresh_token&client_id=" + g.client + "&resource=" + url.QueryEscape(g.resource) + "&refresh_token=" + url.QueryEscape(g.refreshToken)
 		return g.redeem(s, c, n, form)
-	}}, err
+	}}, nil
+}
+
+func signEveryoneIn(ctx context.Context, s *server) error {
+	s.grants = make([]*grant, s.company.People)
+	return setUp(ctx, s, len(s.grants), func(c *conn, n int) (err error) {
+		s.grants[n], err = signIn(ctx, s, c, n)
+		return err
+	})
 }
 
 // redeem sends a token request, whose answer must have a new refresh token.
@@ -59,16 +71,16 @@ func (g *grant) redeem(s *server, c *conn, n int, form string) error {
 
 // signIn takes a person through the authorization code flow, in a browser of their own.
 func signIn(ctx context.Context, s *server, c *conn, person int) (*grant, error) {
+	user := s.company.Person(person)
 	if s.idp != nil {
-		user := s.company.person(person)
 		s.idp.PutUser(user)
 		s.idp.SignInAs(user.Subject) // with no page; each browser's login_hint then chooses its own person
 	}
-	g := &grant{access: access{agentID(person % s.company.agents), resource(s.company.serverFor(person, 0))}}
+	g := &grant{access: access{crowd.Client(person % crowd.Clients), crowd.Resource(s.company.serverFor(person, 0))}}
 	verifier := oauth2.GenerateVerifier()
 	back, err := sandbox.NewBrowser("").Authorize(ctx, s.issuer()+metadata.AuthorizePath+"?"+url.Values{
 		"response_type": {"code"}, "client_id": {g.client}, "redirect_uri": {sandbox.LoopbackRedirect}, "resource": {g.resource}, "scope": {scope},
-		"code_challenge": {oauth2.S256ChallengeFromVerifier(verifier)}, "code_challenge_method": {"S256"}, "login_hint": {email(person)},
+		"code_challenge": {oauth2.S256ChallengeFromVerifier(verifier)}, "code_challenge_method": {"S256"}, "login_hint": {user.Email},
 	}.Encode())
 	if err != nil {
 		return nil, err

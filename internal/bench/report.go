@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"time"
 )
 
 // A target bounds one of emas's figures, as a multiple of another entrant's.
@@ -43,6 +44,13 @@ func (f figures) rates() []float64    { return f.each(func(r round) float64 { re
 func (f figures) cpus() []float64     { return f.each(func(r round) float64 { return r.cpu }) }
 func (f figures) memories() []float64 { return f.each(func(r round) float64 { return r.memory }) }
 
+func (f figures) readyIn() string {
+	if f.ready == 0 {
+		return ""
+	}
+	return f.ready.Round(time.Millisecond).String()
+}
+
 func median(values []float64) float64 {
 	sorted := slices.Sorted(slices.Values(values))
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
@@ -75,13 +83,13 @@ func (t target) verdict(ratio float64) string {
 func report(w io.Writer, o options, results []result) {
 	fmt.Fprintf(w, "%s, %s. Medians of %d interleaved rounds of up to %v, over %d connections. CPU and RSS include the store.\n\n",
 		processor(), runtime.Version(), o.rounds, o.roundTime, connections)
-	fmt.Fprintln(w, "| Scenario | Server | Requests/s | Median ms | p99 ms | CPU µs a request | RSS MB idle | RSS MB under load | Load's core busy |")
-	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintln(w, "| Scenario | Server | Requests/s | Median ms | p99 ms | CPU µs a request | RSS MB idle | RSS MB under load | Load's core busy | Ready in |")
+	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, r := range results {
 		for i, f := range r.figures {
-			fmt.Fprintf(w, "| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f%% |\n", r.scenario.name, r.scenario.entrants[i].name,
+			fmt.Fprintf(w, "| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f%% | %s |\n", r.scenario.name, r.scenario.entrants[i].name,
 				median(f.rates()), median(f.each(func(r round) float64 { return r.median })), median(f.each(func(r round) float64 { return r.p99 })),
-				median(f.cpus()), f.idleMemory, median(f.memories()), median(f.each(func(r round) float64 { return r.loadCore })))
+				median(f.cpus()), f.idleMemory, median(f.memories()), median(f.each(func(r round) float64 { return r.loadCore })), f.readyIn())
 		}
 	}
 

@@ -3,14 +3,12 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 	"time"
 )
 
 // A scenario is one kind of work, and who is measured at it.
 type scenario struct {
-	name    string
-	company company
+	name string
 	// entrants are the servers that take turns. The first is emas.
 	entrants []entrant
 	// prepare sets the work up on one of them.
@@ -53,7 +51,8 @@ type result struct {
 }
 
 type figures struct {
-	idleMemory float64 // MB, with the company set up but before any work
+	idleMemory float64
+	ready      time.Duration
 	rounds     []round
 }
 
@@ -62,21 +61,14 @@ func (s scenario) run(ctx context.Context, l *lab) (result, error) {
 	servers, workloads := make([]*server, len(s.entrants)), make([]*workload, len(s.entrants))
 	for i, e := range s.entrants {
 		progress(s.name + ": setting up " + e.name)
-		dir, err := os.MkdirTemp(l.dir, "")
-		if err != nil {
-			return r, err
-		}
-		servers[i] = &server{company: s.company, dir: dir}
-		defer servers[i].stop()
-		if err := servers[i].start(ctx, l, e); err != nil {
+		var err error
+		if servers[i], err = l.server(ctx, e); err != nil {
 			return r, fmt.Errorf("starting %s: %w", e.name, err)
 		}
-		time.Sleep(2 * l.roundTime) // setting up is work, so it is not idle at once
-		idle, err := servers[i].usage()
-		if err != nil {
-			return r, err
+		if !servers[i].filled {
+			defer servers[i].stop()
 		}
-		r.figures[i].idleMemory = idle.memory
+		r.figures[i].idleMemory, r.figures[i].ready = servers[i].idleMemory, servers[i].ready
 		if workloads[i], err = s.prepare(ctx, servers[i]); err != nil {
 			return r, fmt.Errorf("preparing %s: %w", e.name, err)
 		}

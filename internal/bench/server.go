@@ -23,6 +23,7 @@ import (
 // A server is an authorization server under load. Each has emas's paths.
 type server struct {
 	company company
+	filled  bool // its store had the company before it started
 	dir     string
 	addr    string
 	keys    jose.JSONWebKeySet
@@ -32,6 +33,10 @@ type server struct {
 	opaque       bool         // its access tokens are not JWTs
 	idp          *idptest.IdP // emas only
 	profileAddr  string       // emas only
+
+	grants     []*grant
+	idleMemory float64       // MB, with the company set up but before any work
+	ready      time.Duration // from starting emas again after a kill until /readyz says so
 
 	processes []*exec.Cmd
 }
@@ -94,7 +99,7 @@ func (s *server) launch(ctx context.Context, addr, program string, args ...strin
 		return err
 	}
 	s.processes = append(s.processes, cmd)
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline) && ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
 		if c, err := net.Dial("tcp", addr); err == nil {
 			return c.Close()
 		}
@@ -103,13 +108,21 @@ func (s *server) launch(ctx context.Context, addr, program string, args ...strin
 	return errors.Join(fmt.Errorf("%s is not listening; it said:\n%s", program, said), err)
 }
 
+// killLast kills the process that was launched last.
+func (s *server) killLast() {
+	last := len(s.processes) - 1
+	_ = s.processes[last].Process.Kill()
+	_ = s.processes[last].Wait()
+	s.processes = s.processes[:last]
+}
+
 func (s *server) stop() {
-	for _, cmd := range slices.Backward(s.processes) {
-		_ = cmd.Process.Kill()
-		_ = cmd.Wait()
+	for len(s.processes) > 0 {
+		s.killLast()
 	}
 	if s.idp != nil {
 		s.idp.Close()
+		s.idp = nil
 	}
 }
 
