@@ -142,6 +142,7 @@ func (f *filler) grant(tx *store.Tx, session *directory.Session, client, server 
 		return err
 	}
 	g := f.Grants.New(r, d, session.SignIn)
+	g.Expires = nextHour(g.Expires) // or its first refresh would move it in the list of expiries
 	g.Challenge, g.RedirectURI = (rand.Text() + rand.Text())[:43], sandbox.LoopbackRedirect
 	return f.Grants.Rotate(tx, grant.Presented{Grant: g}, &grant.Access{Claims: &token.Claims{Roles: d.Roles, Revision: f.state.Revision}})
 }

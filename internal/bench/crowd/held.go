@@ -66,7 +66,7 @@ func nextHour(expires time.Time) time.Time {
 	if expires.IsZero() {
 		return expires
 	}
-	return expires.Truncate(time.Hour).Add(time.Hour)
+	return expires.Add(time.Hour - 1).Truncate(time.Hour)
 }
 
 func (h *heldStore) flush(ctx context.Context) (err error) {

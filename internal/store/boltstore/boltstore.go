@@ -44,7 +44,7 @@ type head struct {
 
 // Open opens or creates the file at path.
 func Open(path string) (*Driver, error) {
-	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType})
+	db, err := bolt.Open(path, 0o600, &bolt.Options{Timeout: time.Second, FreelistType: bolt.FreelistMapType, NoStatistics: true})
 	if errors.Is(err, bolterrors.ErrTimeout) {
 		return nil, fmt.Errorf("%s is in use by another emas; stop that one, or use Redis to run several", path)
 	} else if err != nil {
