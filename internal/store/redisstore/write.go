@@ -57,7 +57,7 @@ func (d *Driver) commitGroup(ctx context.Context, script *redis.Script, replicas
 	for _, c := range group {
 		keys, steps = d.encode(keys, steps, c.batch)
 	}
-	outcomes, err := d.run(ctx, script, replicas, keys, steps)
+	outcomes, err := d.run(ctx, script, replicas, append(keys, d.notesKey()), steps)
 	d.suspectFailover(ctx, err)
 	for i, c := range group {
 		if c.err = err; err == nil && outcomes[i] != 'y' {
@@ -114,7 +114,7 @@ func (d *Driver) encode(keys []string, steps arguments, b *store.Batch) ([]strin
 	for _, entry := range b.Log {
 		steps = append(steps, "append", entry, 0)
 	}
-	return append(keys, d.notesKey()), steps
+	return keys, steps
 }
 
 var sweepIndex = redis.NewScript(`#!lua flags=allow-oom
