@@ -12,23 +12,19 @@ import (
 // back once it is not. The live heap is usually a few megabytes, which under
 // load would mean dozens of collections a second.
 func paceCollector(ctx context.Context) {
-	const busy, padding = 1 << 20, 16 << 20
-	// The pad counts as live, so collections are further apart.
-	var pad []byte
+	const busy, worthReturning = 1 << 20, 4 << 20
+	// The pad counts as live, so collections are further apart. It is never touched, so it takes no memory.
+	pad := make([]byte, 16<<20)
+	defer runtime.KeepAlive(pad)
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
-	var before uint64
+	var atTick, atReturn uint64
 	for ticks := time.Tick(time.Second); ctx.Err() == nil; <-ticks {
 		metrics.Read(allocated)
 		now := allocated[0].Value.Uint64()
-		switch working := now-before > busy; {
-		case working && pad == nil:
-			pad = make([]byte, padding)
-			now += padding
-		case !working && pad != nil:
-			pad = nil
+		if now-atTick < busy && now-atReturn > worthReturning {
 			debug.FreeOSMemory()
+			atReturn = now
 		}
-		before = now
-		runtime.KeepAlive(pad)
+		atTick = now
 	}
 }
