@@ -28,7 +28,9 @@ func (c *call) credentials(form url.Values) (clients.Credentials, error) {
 		}
 	}
 	// An id that is not listed may be a secret in the wrong field, so it stays out of the audit log.
-	if c.state.Policy.Client(creds.ID) != nil || strings.HasPrefix(creds.ID, "https://") {
+	if c.state.Policy.Client(creds.ID) != nil {
+		c.event.Client = creds.ID
+	} else if strings.HasPrefix(creds.ID, "https://") {
 		c.event.Client = withoutQuery(creds.ID)
 	}
 	switch {
