@@ -198,6 +198,9 @@ func (f *Follower) applyPage(ctx context.Context, head uint64) error {
 		f.cursor.Store(cursor)
 		return fmt.Errorf("read from the store: %w", err)
 	}
+	if f.copies.last() == (Mark{}) {
+		f.copies.before.Number = head // all of the log was trimmed before this process began
+	}
 	f.mark.Store(new(f.copies.last()))
 	return nil
 }

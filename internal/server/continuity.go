@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -29,6 +30,9 @@ type sighting struct {
 	Revision   uint64       `json:"revision"`
 	Entry      journal.Mark `json:"entry"`
 }
+
+// code is what an admin gives to accept a loss. An entry that had been trimmed has no digest.
+func (s sighting) code() string { return cmp.Or(s.Entry.Digest, strconv.FormatUint(s.Revision, 10)) }
 
 // The deployment's id tells its data from that of a fresh start.
 const deployments store.Table[string] = "deployment"
@@ -50,7 +54,9 @@ func (s *Server) checkContinuity(ctx context.Context, db *store.Store) (*continu
 	c := &continuity{}
 	text, err := os.ReadFile(s.sightingFile())
 	if err == nil {
-		err = json.Unmarshal(text, &c.last)
+		if err = json.Unmarshal(text, &c.last); err == nil && c.last.Deployment == "" {
+			err = errors.New("it names no deployment")
+		}
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("read %s: %w; delete it to trust Redis as it is", s.sightingFile(), err)
@@ -70,9 +76,9 @@ func (s *Server) checkContinuity(ctx context.Context, db *store.Store) (*continu
 		}
 		// A restore, or another replica's acceptance, has since signed everyone out.
 		fault := c.fault(revision, survives || signedOut > c.last.Revision)
-		if c.broken = fault != ""; c.broken && s.options.AcceptDataLoss != c.last.Entry.Digest {
+		if c.broken = fault != ""; c.broken && s.options.AcceptDataLoss != c.last.code() {
 			return fmt.Errorf("redis %s, so it may have forgotten revocations; check redis.addrs and redis.prefix, bring its data back, "+
-				"or use `emas restore`; to go on with it as it is, which signs everyone out, run `emas serve --accept-data-loss %s`", fault, c.last.Entry.Digest)
+				"or use `emas restore`; to go on with it as it is, which signs everyone out, run `emas serve --accept-data-loss %s`", fault, c.last.code())
 		}
 		if stored != nil {
 			return nil

@@ -236,3 +236,26 @@ func TestARolledBackRedisNeedsAnAdminsWord(t *testing.T) {
 	e.Must(e.Resume(t.Context()))
 	need.Eventually(t, "the new grant is refreshed", func() bool { return e.Refresh(again.RefreshToken).Status == http.StatusOK })
 }
+
+// After twelve hours with no critical change, the log has no entry to remember.
+func TestALossIsNoticedAfterAQuietDay(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{Redis: true})
+	sam := e.Flow(emastest.Sam).Tokens()
+	rollBack := snapshot(t, e)
+	e.Revoke(emastest.Sam)
+	e.Must(e.Stop())
+	e.Must(redisOf(t, e).XTrimMaxLen(t.Context(), "{emas}:log", 0).Err())
+	for range 2 { // the second start is judged by what the first one saw
+		e.Must(errors.Join(e.Stop(), e.Resume(t.Context())))
+	}
+	rollBack("")
+	e.Refused(e.Refresh(sam.RefreshToken), "temporarily_unavailable")
+	e.Must(e.Stop())
+	for _, want := range []string{"has gone back", "is empty"} {
+		if err := e.Resume(t.Context()); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("starting got %v, want %q", err, want)
+		}
+		e.Must(redisOf(t, e).FlushAll(t.Context()).Err())
+	}
+}
