@@ -9,10 +9,9 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.release=$VERSION" -
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
-COPY --from=build /usr/local/go/lib/time/zoneinfo.zip /zoneinfo.zip
 COPY --from=build /out/emas /usr/local/bin/emas
 COPY --from=build --chown=65532:65532 /out/data /var/lib/emas
-ENV PATH=/usr/local/bin ZONEINFO=/zoneinfo.zip
+ENV PATH=/usr/local/bin
 USER 65532:65532
 # Every command finds emas.yaml here.
 WORKDIR /etc/emas

@@ -2,13 +2,16 @@ package server_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/emas/emas/internal/config"
@@ -43,21 +46,44 @@ func TestMonitoringUsesOnlyMetricsThatExist(t *testing.T) {
 	}
 }
 
-func TestAlertRules(t *testing.T) {
+func TestAlertRulesAndDashboardQueries(t *testing.T) {
 	t.Parallel()
-	if out, err := exec.Command(need.Program(t, "promtool"), "check", "rules", deploy+"monitoring/alerts.yaml").CombinedOutput(); err != nil {
+	var dashboard struct {
+		Panels []struct {
+			Targets []struct {
+				Expr string `json:"expr"`
+			} `json:"targets"`
+		} `json:"panels"`
+	}
+	text, err := os.ReadFile(deploy + "monitoring/dashboard.json")
+	if err := cmp.Or(err, json.Unmarshal(text, &dashboard)); err != nil || len(dashboard.Panels) == 0 {
+		t.Fatalf("the dashboard has no panels: %v", err)
+	}
+	// promtool parses a query only as part of a rule.
+	rules, file := "groups:\n- name: dashboard\n  rules:\n", filepath.Join(t.TempDir(), "dashboard.yaml")
+	for i, panel := range dashboard.Panels {
+		for j, target := range panel.Targets {
+			rules += fmt.Sprintf("  - {record: panel_%d_%d, expr: %q}\n", i, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+		}
+	}
+	if err := os.WriteFile(file, []byte(rules), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if out, err := exec.Command(need.Program(t, "promtool"), "check", "rules", deploy+"monitoring/alerts.yaml", file).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, out)
 	}
 }
 
-// startFrom runs emas on a shipped configuration, with only its addresses, folder and secrets replaced.
-func startFrom(t *testing.T, text string, replacements ...string) {
+// secrets are the variables that the shipped configurations need.
+var secrets = map[string]string{"EMAS_MASTER_KEY": strings.Repeat("A", 43) + "=", "REDIS_PASSWORD": "secret", "CORP_CLIENT_SECRET": "secret"}
+
+// startFrom runs emas on a shipped configuration, with only its addresses and folder replaced.
+func startFrom(t *testing.T, text string, env map[string]string, replacements ...string) {
 	e := emastest.Start(t, emastest.Options{NoPolicy: true})
 	e.Must(e.Stop())
 	text = strings.NewReplacer(append(replacements, "0.0.0.0:8443", e.Config.Listen, "0.0.0.0:8444", e.Config.AdminListen,
 		"/var/lib/emas", t.TempDir(), "https://idp.acme.example", e.IdP.Issuer())...).Replace(text)
-	secrets := map[string]string{"EMAS_MASTER_KEY": strings.Repeat("A", 43) + "="}
-	e.Must(os.WriteFile(e.ConfigFile, []byte(os.Expand(text, func(name string) string { return cmp.Or(secrets[name], "secret") })), 0o600))
+	e.Must(os.WriteFile(e.ConfigFile, []byte(os.Expand(text, func(name string) string { return env[name] })), 0o600))
 	cfg, err := config.Load(e.ConfigFile)
 	e.Must(err)
 	e.Config = cfg
@@ -65,13 +91,37 @@ func startFrom(t *testing.T, text string, replacements ...string) {
 	e.OK(get(t, e.Config.Listen, "/readyz"))
 }
 
-func TestComposeConfiguration(t *testing.T) {
+// Redis runs with the command, and emas with the file and the variables, that Compose would give them.
+func TestCompose(t *testing.T) {
 	t.Parallel()
-	text, err := os.ReadFile(deploy + "compose/emas.yaml")
+	cmd := func(env map[string]string) *exec.Cmd {
+		cmd := exec.Command(need.Program(t, "docker-compose"), "--file", deploy+"compose/compose.yaml", "--env-file", os.DevNull, "config")
+		cmd.Env = []string{"HOME=" + t.TempDir(), "DOCKER_HOST=unix://" + filepath.Join(t.TempDir(), "none")}
+		for name, value := range env {
+			cmd.Env = append(cmd.Env, name+"="+value)
+		}
+		return cmd
+	}
+	if out, err := cmd(nil).CombinedOutput(); err == nil || !strings.Contains(string(out), "is missing a value") {
+		t.Errorf("with no secrets, got %v: %s", err, out)
+	}
+	var project struct {
+		Services map[string]struct {
+			Command     []string
+			Environment map[string]string
+			Volumes     []struct{ Source string }
+		}
+	}
+	out, err := cmd(secrets).CombinedOutput()
+	if err := cmp.Or(err, yaml.Unmarshal(out, &project)); err != nil {
+		t.Fatalf("%v: %s", err, out)
+	}
+	emas := project.Services["emas"]
+	text, err := os.ReadFile(emas.Volumes[0].Source)
 	if err != nil {
 		t.Fatal(err)
 	}
-	startFrom(t, string(text), "redis:6379", need.Redis(t, "--requirepass", "secret").Addr)
+	startFrom(t, string(text), emas.Environment, "redis:6379", need.Redis(t, project.Services["redis"].Command[1:]...).Addr)
 }
 
 func TestHelmChart(t *testing.T) {
@@ -94,5 +144,5 @@ func TestHelmChart(t *testing.T) {
 	if err := cmp.Or(err, yaml.Unmarshal([]byte(out), &configMap)); err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
-	startFrom(t, configMap.Data["emas.yaml"])
+	startFrom(t, configMap.Data["emas.yaml"], secrets)
 }
