@@ -12,6 +12,7 @@ import (
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/yamlfile"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
 
 // deploy starts the standard test deployment, and writes an emas.yaml that leads to it.
@@ -57,6 +58,21 @@ func (s *script) signIn(args []string) error {
 func (s *script) browse(args []string) error {
 	_, err := sandbox.NewBrowser(args[0]).Open(s.t.Context(), args[1])
 	return err
+}
+
+// workload has a client authenticate with a platform's JWT, and writes one to a file.
+func (s *script) workload(args []string) error {
+	return os.WriteFile(s.MkAbs(args[1]), []byte(s.env.MakeWorkload(args[0])+"\n"), 0o600)
+}
+
+const webhookSecret = "what the HR system sends as its token"
+
+// webhook adds one of the type bearer.
+func (s *script) webhook(args []string) error {
+	s.env.Reconfigure(func(cfg *configv1.Config) {
+		cfg.Webhooks = []*configv1.Webhook{{Name: args[0], Type: "bearer", Secret: webhookSecret}}
+	})
+	return nil
 }
 
 func (s *script) active(args []string) error {

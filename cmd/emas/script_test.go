@@ -65,13 +65,15 @@ var scriptCommands = map[string]scriptCommand{
 	"spawn":     {"ARGUMENTS", (*script).spawn},
 	"reap":      {"", (*script).reap},
 
-	"deploy":  {"", (*script).deploy},
-	"account": {"SUBJECT EMAIL QUOTED-NAME", (*script).account},
-	"publish": {"URL REDIRECT", (*script).publish},
-	"signin":  {"SUBJECT CLIENT-ID", (*script).signIn},
-	"browse":  {"SUBJECT URL", (*script).browse},
-	"active":  {"TOKEN", (*script).active},
-	"post":    {"URL FORM", (*script).post},
+	"deploy":   {"", (*script).deploy},
+	"account":  {"SUBJECT EMAIL QUOTED-NAME", (*script).account},
+	"publish":  {"URL REDIRECT", (*script).publish},
+	"signin":   {"SUBJECT CLIENT-ID", (*script).signIn},
+	"browse":   {"SUBJECT URL", (*script).browse},
+	"workload": {"CLIENT FILE", (*script).workload},
+	"webhook":  {"NAME", (*script).webhook},
+	"active":   {"TOKEN", (*script).active},
+	"post":     {"URL FORM", (*script).post},
 }
 
 func (c scriptCommand) run(ts *testscript.TestScript, negated bool, args []string) {

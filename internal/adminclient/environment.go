@@ -1,6 +1,7 @@
 package adminclient
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/textfile"
 	"github.com/emas/emas/metadata"
 )
 
@@ -63,12 +65,15 @@ func (m *machine) token(ctx context.Context, refused string) (_ string, err erro
 		EndpointParams: url.Values{"resource": {m.issuer + policy.AdminPath}},
 	}
 	if m.assertionFile != "" {
-		assertion, err := os.ReadFile(m.assertionFile) // each time, since platforms replace it
+		assertion, err := textfile.Read(m.assertionFile, 1<<20) // each time, since platforms replace it
+		if assertion = bytes.TrimSpace(assertion); err == nil && len(assertion) == 0 {
+			err = fmt.Errorf("%s is empty; it should hold the platform's JWT", m.assertionFile)
+		}
 		if err != nil {
 			return "", fmt.Errorf("EMAS_ADMIN_ASSERTION_FILE: %w", err)
 		}
 		request.EndpointParams.Set("client_assertion_type", "urn:ietf:params:oauth:client-assertion-type:jwt-bearer")
-		request.EndpointParams.Set("client_assertion", strings.TrimSpace(string(assertion)))
+		request.EndpointParams.Set("client_assertion", string(assertion))
 	}
 	if m.latest, err = request.Token(atIssuer(ctx)); err != nil {
 		return "", fmt.Errorf("cannot get a token for %s: %w", m.id, inWords(err))
