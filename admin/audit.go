@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"connectrpc.com/connect"
@@ -13,13 +14,18 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-func eventProto(e *audit.Event) *adminv1.Event {
-	return &adminv1.Event{
-		Time: timestamp(e.Time), Ref: e.Ref, Type: e.Type, Actor: e.Actor, Address: e.Address,
-		Person: e.Person, Email: e.Email, Client: e.Client, Server: e.Server, Grant: e.Grant, GrantType: e.GrantType,
-		Asked: e.Asked, Granted: e.Granted, Roles: e.Roles, Error: string(e.Error), Reason: e.Reason,
-		Jti: e.Token, RefusalsOmitted: e.Omitted,
+// eventProtos adds the emails of the people who acted.
+func (a *API) eventProtos(ctx context.Context, events ...*audit.Event) (list []*adminv1.Event, err error) {
+	var actors []string
+	for _, e := range events {
+		list, actors = append(list, e.Proto()), append(actors, e.Actor)
 	}
+	slices.Sort(actors)
+	emails, err := a.emailsOf(ctx, slices.Compact(actors))
+	for _, e := range list {
+		e.ActorEmail = emails[e.Actor]
+	}
+	return list, err
 }
 
 // GetEvent implements the RPC.
@@ -30,26 +36,21 @@ func (a *API) GetEvent(ctx context.Context, r *adminv1.GetEventRequest) (*adminv
 	} else if err != nil {
 		return nil, err
 	}
-	return &adminv1.GetEventResponse{Event: eventProto(e)}, nil
+	found, err := a.eventProtos(ctx, e)
+	return &adminv1.GetEventResponse{Event: found[0]}, err
 }
 
 // ListEvents implements the RPC.
 func (a *API) ListEvents(ctx context.Context, r *adminv1.ListEventsRequest) (*adminv1.ListEventsResponse, error) {
-	filter := audit.Filter{Server: r.Server}
-	if r.Since != nil {
-		filter.Since = r.Since.AsTime()
-	}
-	if r.Until != nil {
-		filter.Until = r.Until.AsTime()
-	}
+	filter := audit.FilterOf(r)
 	var err error
 	if filter.Person, err = a.personFilter(ctx, r.User); err != nil {
 		return nil, err
 	}
 	page, next, err := a.Audit.List(ctx, filter, r.PageToken, pageSize(r.PageSize))
-	response := &adminv1.ListEventsResponse{NextPageToken: next}
-	for _, e := range page {
-		response.Events = append(response.Events, eventProto(e))
+	if err != nil {
+		return nil, err
 	}
-	return response, err
+	found, err := a.eventProtos(ctx, page...)
+	return &adminv1.ListEventsResponse{Events: found, NextPageToken: next}, err
 }

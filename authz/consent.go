@@ -90,10 +90,11 @@ func (s *Server) proceed(v *visit, session *directory.Session, demanded bool) er
 		return s.signIn(v, session.Person, *demand)
 	// A client that gets all scopes can do without some; one that asked for a scope cannot.
 	case !client.AllScopes || len(decision.Scopes) == 0 || !a.satisfiedBy(session.SignIn.Authentication, ticketLifetime):
-		return grant.ErrUnmet.Because(session.SignIn.Authentication.String())
+		return decision.RefuseUnmet(session.SignIn.Authentication)
 	}
 	routine := a.userCode == "" && decision.Approval == 0
 	if routine && client.Doc.SkipConsent && !client.Public {
+		v.event.Reason = "not asked, because the client has skip_consent"
 		return s.approve(v, session, decision)
 	}
 	if a.prompts("none") {

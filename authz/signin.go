@@ -180,7 +180,7 @@ func (s *Server) callback(v *visit) error {
 		return providerRefusal(provider, err)
 	}
 	s.signInBytes.Refund(v.event.Address, t.size())
-	session, cookie, err := s.Directory.SignIn(v.ctx, v.state, v.event, provider.Name(), identity)
+	session, cookie, err := s.Directory.SignIn(v.ctx, v.state, &v.event, provider.Name(), identity)
 	if err != nil {
 		return err
 	}

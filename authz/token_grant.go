@@ -94,10 +94,13 @@ func (x *exchange) holdsGrant(wantCode bool) error {
 // underGrant asks for what the presented grant allows.
 func (x *exchange) underGrant(r *grant.Request) (err error) {
 	g := x.presented.Grant
+	granted := x.state.Policy.ServerAt(g.Resource)
+	if granted != nil {
+		x.event.Server = granted.Name // so that a refusal is found under it
+	}
 	if err := x.asGrantor(r); err != nil {
 		return err
 	}
-	granted := x.state.Policy.ServerAt(g.Resource)
 	if granted == nil || granted.External != nil {
 		return grant.ErrOver.Because(g.Resource + " is no longer in policy")
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -14,6 +15,8 @@ import (
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/adminclient"
+	"github.com/emas/emas/internal/audit"
+	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/internal/yamlfile"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
@@ -43,48 +46,99 @@ func (p pastTime) Set(text string) error {
 	return nil
 }
 
-func eventFilters(cmd *cobra.Command, request *adminv1.ListEventsRequest) {
+func (c *cli) eventFilters(cmd *cobra.Command, request *adminv1.ListEventsRequest) {
 	cmd.Flags().StringVar(&request.User, "user", "", "only events about this person")
-	cmd.Flags().StringVar(&request.Server, "server", "", "only events about this server")
+	c.serverFlag(cmd, &request.Server, "only events about this server")
 	cmd.Flags().Var(pastTime{&request.Since}, "since", "only events from this time, date or while ago (90m, 7d)")
 }
 
 func eventRow(e *adminv1.Event) []string {
-	return []string{when(e.Time), e.Ref, e.Type, cmp.Or(e.Email, e.Person, e.Actor, e.Address), e.Server, e.Reason}
+	person, actor := cmp.Or(e.Email, e.Person), cmp.Or(e.ActorEmail, e.Actor, e.Address)
+	if e.Actor != "" && e.Actor == e.Person {
+		actor = person
+	}
+	return []string{when(e.Time), e.Ref, e.Type, actor, person, e.Server, cmp.Or(e.Reason, list(e.Granted))}
+}
+
+func (c *cli) showEvents(page *adminv1.ListEventsResponse) error {
+	return c.show(page, func() {
+		rows := [][]string{{"TIME", "REF", "EVENT", "BY", "PERSON", "SERVER", "REASON OR SCOPES"}}
+		for _, e := range page.Events {
+			rows = append(rows, eventRow(e))
+		}
+		tableOr(rows, "No events.")
+		noteOlder(page.NextPageToken)
+	})
 }
 
 func (c *cli) auditList() *cobra.Command {
 	request := &adminv1.ListEventsRequest{}
 	cmd := &cobra.Command{
-		Use: "list", Short: "List sign-ins, consents, refusals, revocations and admin actions, newest first", Args: takes(0, 0),
-		Example: "  emas audit list --user dana@acme.example --server tickets --since 48h",
-		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
-			page, err := api.ListEvents(ctx, request)
-			if err != nil {
-				return err
-			}
-			return c.show(page, func() {
-				rows := [][]string{{"TIME", "REF", "EVENT", "WHO", "SERVER", "REASON"}}
-				for _, e := range page.Events {
-					rows = append(rows, eventRow(e))
-				}
-				if table(rows); page.NextPageToken != "" {
-					note("There may be older events; add --page " + page.NextPageToken)
-				}
-			})
-		}),
+		Use: "list [--file [FILE...]]", Short: "List sign-ins, consents, refusals, revocations and admin actions, newest first", Args: cobra.ArbitraryArgs,
+		Long: "List the stored events of every replica, newest first. Issued tokens are too many to store, and are\n" +
+			"only in each replica's audit file. --file searches this replica's files, or the FILEs named, oldest\n" +
+			"first. It needs no server, so --user must then be an email or an id.",
+		Example: "  emas audit list --user dana@acme.example --server tickets --since 48h\n  emas audit list --file --user dana@acme.example --since 1h",
 	}
-	eventFilters(cmd, request)
+	c.eventFilters(cmd, request)
 	cmd.Flags().Var(pastTime{&request.Until}, "until", "only events before this time, date or while ago")
-	cmd.Flags().Uint32Var(&request.PageSize, "limit", 50, "how many events, up to 1000")
-	cmd.Flags().StringVar(&request.PageToken, "page", "", "go on from where an earlier list stopped")
+	pageFlags(cmd, &request.PageSize, &request.PageToken)
+	inFiles := cmd.Flags().Bool("file", false, "search audit files, which also have the tokens issued")
+	cmd.MarkFlagsMutuallyExclusive("file", "page")
+	stored := c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
+		page, err := api.ListEvents(ctx, request)
+		if err != nil {
+			return err
+		}
+		return c.showEvents(page)
+	})
+	cmd.RunE = func(cmd *cobra.Command, files []string) error {
+		if *inFiles {
+			return c.searchAuditFiles(cmd.Context(), files, request)
+		} else if len(files) > 0 {
+			return fmt.Errorf("usage: %s", cmd.UseLine())
+		}
+		return stored(cmd, nil)
+	}
 	return cmd
+}
+
+func (c *cli) searchAuditFiles(ctx context.Context, named []string, request *adminv1.ListEventsRequest) error {
+	files, err := c.auditFiles(named)
+	if err != nil {
+		return err
+	}
+	filter, limit := audit.FilterOf(request), int(request.PageSize)
+	if limit < 1 || limit > 1000 {
+		return errors.New("--limit must be from 1 to 1000")
+	}
+	if user := request.User; user != "" && !strings.Contains(user, "@") && !strings.HasPrefix(user, token.PersonPrefix) {
+		return errors.New("with --file, --user must be an email or an id; `emas users show` gives both")
+	}
+	done := progress("Reading")
+	found, err := audit.Search(ctx, files, filter, limit)
+	if done(); err != nil {
+		return err
+	}
+	page := &adminv1.ListEventsResponse{}
+	for _, e := range found.Events {
+		page.Events = append(page.Events, e.Proto())
+	}
+	err = c.showEvents(page)
+	if len(found.Events) == limit {
+		note("There may be older ones; add --until " + found.Events[limit-1].Time.Format(time.RFC3339Nano))
+	}
+	if found.Unread > 0 {
+		note(fmt.Sprintf("Lines that could not be read: %d. `emas audit verify` finds them.", found.Unread))
+	}
+	return err
 }
 
 func (c *cli) auditTail() *cobra.Command {
 	request := &adminv1.ListEventsRequest{PageSize: 1000}
 	cmd := &cobra.Command{
 		Use: "tail", Short: "Print every replica's stored events as they happen, until interrupted", Args: takes(0, 0),
+		Long:    "Print every replica's stored events as they happen, until interrupted. Issued tokens are not\nstored; `emas audit list --file` finds them.",
 		Example: "  emas audit tail --server tickets --since 10m",
 		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
 			request.Since = cmp.Or(request.Since, timestamppb.New(time.Now().Add(-time.Minute)))
@@ -94,7 +148,7 @@ func (c *cli) auditTail() *cobra.Command {
 			return nil
 		}),
 	}
-	eventFilters(cmd, request)
+	c.eventFilters(cmd, request)
 	return cmd
 }
 

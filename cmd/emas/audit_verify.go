@@ -48,7 +48,7 @@ func (c *cli) auditVerify() *cobra.Command {
 		Use: "verify [FILE...]", Short: "Find edited, missing, reordered or truncated lines in one replica's audit files",
 		Long: "Check one replica's audit files, oldest first. With no FILE, check this replica's own.\n" +
 			"It cannot find lines cut from the very end, a rewriting of those after the last checkpoint, or the removal of the oldest files.",
-		Example: "  emas audit verify\n  emas audit verify --keys audit-keys.json audit-2*.jsonl audit.jsonl",
+		Example: "  emas audit verify\n  emas audit verify --keys audit-keys.json data/audit*.jsonl",
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if len(keyFiles) == 0 {
 				return online(cmd, files)
@@ -72,7 +72,11 @@ func (c *cli) auditVerify() *cobra.Command {
 	return cmd
 }
 
-func (c *cli) ownAuditFiles() ([]string, error) {
+// auditFiles returns the files named, or else this replica's own.
+func (c *cli) auditFiles(named []string) ([]string, error) {
+	if len(named) > 0 {
+		return named, nil
+	}
 	cfg, err := config.Peek(c.configFile)
 	if err != nil {
 		return nil, err
@@ -83,11 +87,10 @@ func (c *cli) ownAuditFiles() ([]string, error) {
 	return audit.Files(cfg.Audit.File)
 }
 
-func (c *cli) verifyAudit(files []string, keys token.Keys) (err error) {
-	if len(files) == 0 {
-		if files, err = c.ownAuditFiles(); err != nil {
-			return err
-		}
+func (c *cli) verifyAudit(named []string, keys token.Keys) error {
+	files, err := c.auditFiles(named)
+	if err != nil {
+		return err
 	}
 	verifier := audit.Verifier{Keys: keys}
 	for _, name := range files {

@@ -52,7 +52,7 @@ func (c *cli) explainRef(ctx context.Context, api *adminclient.Client, ref strin
 	return c.show(found, func() {
 		e := found.Event
 		facts(
-			[]string{"Event", e.Type}, []string{"Time", when(e.Time)}, []string{"Actor", e.Actor}, []string{"Address", e.Address},
+			[]string{"Event", e.Type}, []string{"Time", when(e.Time)}, []string{"Actor", cmp.Or(e.ActorEmail, e.Actor)}, []string{"Address", e.Address},
 			[]string{"Person", e.Person}, []string{"Email", e.Email}, []string{"Client", e.Client}, []string{"Server", e.Server},
 			[]string{"Grant type", e.GrantType}, []string{"Grant", e.Grant}, []string{"Asked for", list(e.Asked)},
 			[]string{"Granted", list(e.Granted)}, []string{"Roles", list(e.Roles)}, []string{"Error", e.Error}, []string{"Reason", e.Reason},

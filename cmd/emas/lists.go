@@ -33,6 +33,18 @@ func allPages[Request any, Page page](ctx context.Context, rpc func(context.Cont
 	return all, err
 }
 
+// pageFlags are those of a list that is too long to print whole.
+func pageFlags(cmd *cobra.Command, size *uint32, token *string) {
+	cmd.Flags().Uint32Var(size, "limit", 50, "how many, up to 1000")
+	cmd.Flags().StringVar(token, "page", "", "go on from where an earlier list stopped")
+}
+
+func noteOlder(token string) {
+	if token != "" {
+		note("There may be older ones; add --page " + token)
+	}
+}
+
 func (c *cli) rolesCommand() *cobra.Command {
 	request := &adminv1.ListRolesRequest{PageSize: 1000}
 	cmd := &cobra.Command{

@@ -48,12 +48,13 @@ func (c *cli) listReceiptsCommand() *cobra.Command {
 				for _, r := range page.Receipts {
 					rows = append(rows, []string{when(r.Committed), r.Id, r.Source, tally(r), cmp.Or(outstanding(r), "-")})
 				}
-				table(rows)
+				tableOr(rows, "No receipts.")
+				noteOlder(page.NextPageToken)
 			})
 		}),
 	}
 	cmd.Flags().StringVar(&request.User, "user", "", "only receipts about this person")
-	cmd.Flags().Uint32Var(&request.PageSize, "limit", 50, "how many receipts, up to 1000")
+	pageFlags(cmd, &request.PageSize, &request.PageToken)
 	return cmd
 }
 

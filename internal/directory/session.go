@@ -70,8 +70,9 @@ type Session struct {
 // ErrSignedOut is the refusal for a sign-in that no longer stands.
 var ErrSignedOut = refusal.InvalidGrant.Say("The sign-in has ended. Sign in again.")
 
-// SignIn records a sign-in and returns the value of the browser's cookie. A blocked person gets a refusal.
-func (d *Directory) SignIn(ctx context.Context, state *registry.State, event audit.Event, provider string, id *idp.Identity) (session *Session, cookie string, err error) {
+// SignIn records a sign-in and returns the value of the browser's cookie. A blocked
+// person gets a refusal. Either way, it adds who they are to the event.
+func (d *Directory) SignIn(ctx context.Context, state *registry.State, event *audit.Event, provider string, id *idp.Identity) (session *Session, cookie string, err error) {
 	now := time.Now()
 	if err := d.ReadGroups(ctx, &Person{IdP: provider, Subject: id.Subject}); err != nil {
 		return nil, "", err
@@ -92,13 +93,14 @@ func (d *Directory) SignIn(ctx context.Context, state *registry.State, event aud
 		if err != nil {
 			return err
 		}
+		event.Actor, event.Person, event.Email = p.ID, p.ID, p.Email
 		if refused = p.refuseIfBlocked(); len(p.Blocks) > 0 {
 			return nil // the match with a remembered leaver must still be committed
 		}
 		s.Person, s.Epoch, session = p.ID, p.Epoch, &Session{p, s}
-		event.Type, event.Actor = audit.SignedIn, p.ID
+		event.Type = audit.SignedIn
 		tx.Replicate()
-		return errors.Join(signIns.Put(tx, s.ID, s, s.Expires), d.Audit.Record(tx, p.About(event)))
+		return errors.Join(signIns.Put(tx, s.ID, s, s.Expires), d.Audit.Record(tx, *event))
 	})
 	if err := cmp.Or(err, refused); err != nil {
 		return nil, "", err

@@ -176,3 +176,12 @@ func (r *Request) refuse(who directory.Standing, permission policy.Permission) *
 
 // ErrUnmet refuses a decision that has only unmet scopes.
 var ErrUnmet = refusal.UnmetAuthentication.Say("This access needs a more recent or a multi-factor sign-in.")
+
+// RefuseUnmet returns [ErrUnmet], naming the scopes whose demands the sign-in does not meet.
+func (d *Decision) RefuseUnmet(auth directory.Authentication) error {
+	var names []string
+	for _, scope := range d.Unmet {
+		names = append(names, scope.Name)
+	}
+	return ErrUnmet.Because(fmt.Sprintf("the max_age, acr or amr of %s is not met: %s", cmp.Or(strings.Join(names, ", "), "the request"), auth))
+}

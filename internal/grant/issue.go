@@ -49,7 +49,7 @@ func (s *Service) Issue(tx *store.Tx, r *Request, event audit.Event) (*Access, e
 		return nil, err
 	}
 	if len(d.Scopes) == 0 {
-		return nil, ErrUnmet
+		return nil, d.RefuseUnmet(r.Authentication)
 	}
 	access := &Access{Claims: s.claims(r, d)}
 	if r.Server.External != nil {

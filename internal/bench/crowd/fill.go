@@ -95,7 +95,7 @@ func (f *filler) add(ctx context.Context, n int) error {
 	if n < f.Revocations {
 		id.Groups = append([]string{"a-former-group"}, u.Groups...)
 	}
-	session, _, err := f.Directory.SignIn(ctx, f.state, audit.Event{}, Provider, id)
+	session, _, err := f.Directory.SignIn(ctx, f.state, &audit.Event{}, Provider, id)
 	if err != nil {
 		return err
 	}

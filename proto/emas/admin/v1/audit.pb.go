@@ -51,18 +51,20 @@ type Event struct {
 	Asked []string `protobuf:"bytes,12,rep,name=asked,proto3" json:"asked,omitempty"`
 	// The scopes given.
 	Granted []string `protobuf:"bytes,13,rep,name=granted,proto3" json:"granted,omitempty"`
-	// The roles that gave them.
+	// The roles that gave them, which are the rule behind an allowed request.
 	Roles []string `protobuf:"bytes,14,rep,name=roles,proto3" json:"roles,omitempty"`
 	// The OAuth error code of a refusal.
 	Error string `protobuf:"bytes,15,opt,name=error,proto3" json:"error,omitempty"`
-	// The full reason.
+	// The rule behind a refusal, in words, or the reason for a change.
 	Reason string `protobuf:"bytes,16,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The id of the token concerned.
 	Jti string `protobuf:"bytes,17,opt,name=jti,proto3" json:"jti,omitempty"`
 	// How many refusals since the last one recorded were only counted, being over their callers' limits.
 	RefusalsOmitted uint64 `protobuf:"varint,18,opt,name=refusals_omitted,json=refusalsOmitted,proto3" json:"refusals_omitted,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// The present email of the actor, if that is a person whom emas knows.
+	ActorEmail    string `protobuf:"bytes,19,opt,name=actor_email,json=actorEmail,proto3" json:"actor_email,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Event) Reset() {
@@ -219,6 +221,13 @@ func (x *Event) GetRefusalsOmitted() uint64 {
 		return x.RefusalsOmitted
 	}
 	return 0
+}
+
+func (x *Event) GetActorEmail() string {
+	if x != nil {
+		return x.ActorEmail
+	}
+	return ""
 }
 
 // GetEventRequest names one event.
@@ -463,7 +472,7 @@ var File_emas_admin_v1_audit_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_audit_proto_rawDesc = "" +
 	"\n" +
-	"\x19emas/admin/v1/audit.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xd1\x03\n" +
+	"\x19emas/admin/v1/audit.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xf2\x03\n" +
 	"\x05Event\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x10\n" +
 	"\x03ref\x18\x02 \x01(\tR\x03ref\x12\x12\n" +
@@ -484,7 +493,9 @@ const file_emas_admin_v1_audit_proto_rawDesc = "" +
 	"\x05error\x18\x0f \x01(\tR\x05error\x12\x16\n" +
 	"\x06reason\x18\x10 \x01(\tR\x06reason\x12\x10\n" +
 	"\x03jti\x18\x11 \x01(\tR\x03jti\x12)\n" +
-	"\x10refusals_omitted\x18\x12 \x01(\x04R\x0frefusalsOmitted\"#\n" +
+	"\x10refusals_omitted\x18\x12 \x01(\x04R\x0frefusalsOmitted\x12\x1f\n" +
+	"\vactor_email\x18\x13 \x01(\tR\n" +
+	"actorEmail\"#\n" +
 	"\x0fGetEventRequest\x12\x10\n" +
 	"\x03ref\x18\x01 \x01(\tR\x03ref\">\n" +
 	"\x10GetEventResponse\x12*\n" +
