@@ -6,15 +6,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/spf13/cobra"
-	"google.golang.org/protobuf/proto"
-
-	"github.com/emas/emas/internal/yamlfile"
-	configv1 "github.com/emas/emas/proto/emas/config/v1"
-	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
 var (
@@ -35,13 +31,15 @@ func shown(shell string) (commands [][]string) {
 	return commands
 }
 
+func isGroup(cmd *cobra.Command) bool { return cmd.HasSubCommands() && cmd.Args == nil }
+
 // parses checks a command's name, flags and number of arguments, without running it.
 func parses(args []string) error {
 	cmd, rest, err := rootCommand().Find(args)
 	if err != nil {
 		return err
 	}
-	if cmd.HasSubCommands() && !cmd.HasLocalFlags() {
+	if isGroup(cmd) {
 		return errors.New("it names no command that does anything")
 	}
 	if err := cmd.ParseFlags(rest); err != nil {
@@ -50,66 +48,39 @@ func parses(args []string) error {
 	return errors.Join(cmd.ValidateArgs(cmd.Flags().Args()), cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
 }
 
-// decodes accepts a whole file of any kind, or the keys of one server or provider.
-func decodes(text string) error {
-	var faults []error
-	for _, m := range []proto.Message{&policyv1.Policy{}, &configv1.Config{}, &configv1.Gateway{}, &policyv1.Server{}, &policyv1.Role{}, &configv1.IdentityProvider{}} {
-		_, err := yamlfile.Decode(string(proto.MessageName(m)), []byte(text), m, yamlfile.Options{})
-		if err == nil {
-			return nil
-		}
-		faults = append(faults, err)
-	}
-	return errors.Join(faults...)
-}
+// guides returns the text of each page in docs, by its file's name.
+func guides(t *testing.T) map[string]string { return readAll(t, "../../docs/*.md") }
 
-// Other programs' files are told by a key that none of ours has at the top.
-var foreignYAML = regexp.MustCompile(`(?m)^(apiVersion|services|scrape_configs|extensions|jobs|image|replicaCount):`)
-
-func TestTheGuidesShowRealCommandsAndFiles(t *testing.T) {
-	t.Parallel()
-	guides, _ := filepath.Glob("../../docs/*.md")
-	checked := 0
-	for _, guide := range append(guides, "../../README.md") {
-		text, err := os.ReadFile(guide)
-		if err != nil {
-			t.Fatal(err)
-		}
-		for _, block := range fenced.FindAllStringSubmatch(string(text), -1) {
-			switch {
-			case block[1] == "sh":
-				for _, args := range shown(block[2]) {
-					if checked++; parses(args) != nil {
-						t.Errorf("%s: emas %s: %v", guide, strings.Join(args, " "), parses(args))
-					}
-				}
-			case block[1] == "yaml" && !foreignYAML.MatchString(block[2]):
-				if err := decodes(block[2]); err != nil {
-					t.Errorf("%s:\n%.100s\n%v", guide, block[2], err)
-				}
-			}
-		}
-	}
-	if checked < 30 || parses([]string{"policy", "plan", "x", "--no-such"}) == nil || decodes("rolls: []") == nil {
-		t.Errorf("the check is not working; it found %d commands", checked)
-	}
-}
-
-func TestEveryCommandHasAnExampleAndAScript(t *testing.T) {
-	t.Parallel()
-	files, _ := filepath.Glob("testdata/*.txtar")
-	var scripts strings.Builder
+func readAll(t *testing.T, pattern string) map[string]string {
+	files, _ := filepath.Glob(pattern)
+	texts := map[string]string{}
 	for _, file := range files {
 		text, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)
 		}
-		scripts.Write(text)
+		texts[filepath.Base(file)] = string(text)
+	}
+	return texts
+}
+
+// These commands have nothing to ask of a server, or start their own.
+var serverless = []string{"completion", "demo", "init", "version"}
+
+func TestEveryCommandHasAnExampleAndAScript(t *testing.T) {
+	t.Parallel()
+	var all, served strings.Builder
+	startsServer := regexp.MustCompile(`(?m)^(deploy|exec emas serve .*&)$`)
+	for _, text := range readAll(t, "testdata/*.txtar") {
+		all.WriteString(text)
+		if at := startsServer.FindStringIndex(text); at != nil {
+			served.WriteString(text[at[0]:])
+		}
 	}
 	var visit func(*cobra.Command)
 	visit = func(cmd *cobra.Command) {
-		examples := shown(cmd.Example)
-		if len(examples) == 0 {
+		name, examples := strings.TrimPrefix(cmd.CommandPath(), "emas "), shown(cmd.Example)
+		if len(examples) == 0 || !strings.Contains(cmd.Example, cmd.CommandPath()) {
 			t.Errorf("%s has no example", cmd.CommandPath())
 		}
 		for _, args := range examples {
@@ -117,9 +88,14 @@ func TestEveryCommandHasAnExampleAndAScript(t *testing.T) {
 				t.Errorf("the example emas %s: %v", strings.Join(args, " "), err)
 			}
 		}
-		run := regexp.MustCompile(`(exec emas |spawn '?|exits \d ')` + strings.TrimPrefix(cmd.CommandPath(), "emas ") + `\b`)
-		if !cmd.HasSubCommands() && !run.MatchString(scripts.String()) {
-			t.Errorf("no script runs %s", cmd.CommandPath())
+		scripts := &served
+		if slices.Contains(serverless, strings.Fields(name)[0]) {
+			scripts = &all
+		}
+		// A line that starts with "!" is no success.
+		run := regexp.MustCompile(`(?m)^(exec emas |spawn '?|exits [02] ')` + name + `( |'|$)`)
+		if !isGroup(cmd) && !run.MatchString(scripts.String()) {
+			t.Errorf("no script runs %s with success", cmd.CommandPath())
 		}
 		for _, child := range cmd.Commands() {
 			visit(child)

@@ -12,6 +12,7 @@ type schema struct {
 	Description string             `json:"description,omitzero"`
 	Type        []string           `json:"type,omitempty"`
 	Pattern     string             `json:"pattern,omitzero"`
+	Minimum     *int               `json:"minimum,omitzero"`
 	Items       *schema            `json:"items,omitzero"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
 	Values      map[string]*schema `json:"patternProperties,omitempty"`
@@ -26,6 +27,7 @@ func (g *generator) schemaFile(file string, name protoreflect.FullName, variable
 		return nil
 	}
 	s := g.object(message.(protoreflect.MessageDescriptor), variables)
+	s.Type = append(s.Type, "null") // a file of comments only
 	s.Dialect, s.Title, s.Description = "http://json-schema.org/draft-07/schema#", file, g.comment(message)
 	text, err := json.Marshal(s, json.Deterministic(true), jsontext.WithIndent("  "))
 	g.faults = append(g.faults, err)
@@ -48,22 +50,29 @@ func (g *generator) object(m protoreflect.MessageDescriptor, variables bool) *sc
 	return s
 }
 
+const (
+	variablePattern = `\$\{`
+	durationPattern = `^(\d+d)?([\d.]+(h|m|s|ms|us|µs|ns))*$`
+)
+
 func (g *generator) value(field protoreflect.FieldDescriptor, variables bool) *schema {
-	s := &schema{Type: []string{"integer"}}
+	s := &schema{Type: []string{"integer"}, Minimum: new(0)}
 	switch {
 	case field.IsMap():
 		return &schema{Type: []string{"object"}, Values: map[string]*schema{".*": g.value(field.MapValue(), variables)}}
 	case isOurs(field.Message()):
 		return g.object(field.Message(), variables)
-	case field.Message() != nil: // a duration
-		return &schema{Type: []string{"string"}}
+	case field.Message() != nil && variables:
+		return &schema{Type: []string{"string"}, Pattern: durationPattern + "|" + variablePattern}
+	case field.Message() != nil:
+		return &schema{Type: []string{"string"}, Pattern: durationPattern}
 	case field.Kind() == protoreflect.StringKind: // an editor takes 007 and no for other things
 		return &schema{Type: []string{"string", "number", "boolean"}}
 	case field.Kind() == protoreflect.BoolKind:
-		s.Type = []string{"boolean"}
+		s = &schema{Type: []string{"boolean"}}
 	}
 	if variables {
-		s.Type, s.Pattern = append(s.Type, "string"), `\$\{`
+		s.Type, s.Pattern = append(s.Type, "string"), variablePattern
 	}
 	return s
 }
