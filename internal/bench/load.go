@@ -74,6 +74,7 @@ type round struct {
 	median, p99 float64 // ms
 	cpu         float64 // µs a request, in the server and its store
 	memory      float64 // their MB at the end
+	faults      float64 // the pages that they read from disk, for each request
 	loadCore    float64 // the percentage of its core that the load took
 }
 
@@ -103,6 +104,7 @@ func measure(ctx context.Context, s *server, w *workload, limit time.Duration) (
 		p99:      waits[len(waits)*99/100].Seconds() * 1e3,
 		cpu:      (serverAfter.cpu - serverBefore.cpu).Seconds() * 1e6 / answered,
 		memory:   serverAfter.memory,
+		faults:   float64(serverAfter.faults-serverBefore.faults) / answered,
 		loadCore: 100 * (loadAfter.cpu - loadBefore.cpu).Seconds() / took.Seconds(),
 	}, nil
 }

@@ -83,13 +83,14 @@ func (t target) verdict(ratio float64) string {
 func report(w io.Writer, o options, results []result) {
 	fmt.Fprintf(w, "%s, %s. Medians of %d interleaved rounds of up to %v, over %d connections. CPU and RSS include the store.\n\n",
 		processor(), runtime.Version(), o.rounds, o.roundTime, connections)
-	fmt.Fprintln(w, "| Scenario | Server | Requests/s | Median ms | p99 ms | CPU µs a request | RSS MB idle | RSS MB under load | Load's core busy | Ready in |")
-	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Fprintln(w, "| Scenario | Server | Requests/s | Median ms | p99 ms | CPU µs a request | RSS MB idle | RSS MB under load | Disk reads a request | Load's core busy | Ready in |")
+	fmt.Fprintln(w, "|---|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
 	for _, r := range results {
 		for i, f := range r.figures {
-			fmt.Fprintf(w, "| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f%% | %s |\n", r.scenario.name, r.scenario.entrants[i].name,
+			fmt.Fprintf(w, "| %s | %s | %.0f | %.2f | %.2f | %.0f | %.0f | %.0f | %.2f | %.0f%% | %s |\n", r.scenario.name, r.scenario.entrants[i].name,
 				median(f.rates()), median(f.each(func(r round) float64 { return r.median })), median(f.each(func(r round) float64 { return r.p99 })),
-				median(f.cpus()), f.idleMemory, median(f.memories()), median(f.each(func(r round) float64 { return r.loadCore })), f.readyIn())
+				median(f.cpus()), f.idleMemory, median(f.memories()), median(f.each(func(r round) float64 { return r.faults })),
+				median(f.each(func(r round) float64 { return r.loadCore })), f.readyIn())
 		}
 	}
 

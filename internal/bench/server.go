@@ -135,6 +135,7 @@ func (s *server) usage() (total usage, err error) {
 		}
 		total.cpu += u.cpu
 		total.memory += u.memory
+		total.faults += u.faults
 	}
 	return total, nil
 }

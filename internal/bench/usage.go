@@ -12,6 +12,7 @@ import (
 type usage struct {
 	cpu    time.Duration // so far, in the program and in the kernel
 	memory float64       // resident, in MB
+	faults int           // pages read from disk so far
 }
 
 // usageOf reads /proc/PID/stat, which proc(5) describes.
@@ -28,6 +29,6 @@ func usageOf(pid int) (usage, error) {
 		err = errors.Join(err, fieldErr)
 		return value
 	}
-	user, kernel, pages := field(14), field(15), field(24)
-	return usage{time.Duration(user+kernel) * tick, float64(pages*os.Getpagesize()) / 1e6}, err
+	faults, user, kernel, pages := field(12), field(14), field(15), field(24)
+	return usage{time.Duration(user+kernel) * tick, float64(pages*os.Getpagesize()) / 1e6, faults}, err
 }
