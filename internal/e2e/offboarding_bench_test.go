@@ -9,12 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/emas/emas/idp/idptest"
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/sandbox"
+	"github.com/emas/emas/metadata"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
@@ -25,9 +27,38 @@ func reportPercentiles(b *testing.B, name string, samples []time.Duration) {
 	}
 }
 
+// keepRefreshing has that many people refresh at the replicas, as fast as they
+// can, until the benchmark ends. It returns a count of their tokens.
+func (c company) keepRefreshing(b *testing.B, people int, replicas []*sandbox.Replica) *atomic.Int64 {
+	var issued atomic.Int64
+	var clients sync.WaitGroup
+	b.Cleanup(clients.Wait)
+	for n := range people {
+		reply := c.Flow(c.hire()).Tokens()
+		clients.Go(func() {
+			for err := error(nil); ; issued.Add(1) {
+				reply, err = sandbox.PostForm(b.Context(), replicas[n%len(replicas)].URL+metadata.TokenPath, emastest.RefreshForm(reply.RefreshToken))
+				if b.Context().Err() != nil {
+					return
+				} else if err != nil || reply.Status != http.StatusOK {
+					b.Errorf("a refresh got %v, %v", reply, err)
+					return
+				}
+			}
+		})
+	}
+	return &issued
+}
+
 // BenchmarkWebhookToRefusal times from sending a signed webhook until the last
 // of 100 guards, on 3 replicas, has answered 401. Use -benchtime 300x.
 func BenchmarkWebhookToRefusal(b *testing.B) {
+	for _, refreshing := range []int{0, 32} {
+		b.Run(fmt.Sprint(refreshing, " refreshing"), func(b *testing.B) { webhookToRefusal(b, refreshing) })
+	}
+}
+
+func webhookToRefusal(b *testing.B, refreshing int) {
 	c := startCompany(b, emastest.Options{Redis: true})
 	replicas := []*sandbox.Replica{c.Replica, c.NewReplica(), c.NewReplica()}
 	guards := make([]http.Handler, 100)
@@ -45,6 +76,7 @@ func BenchmarkWebhookToRefusal(b *testing.B) {
 		guard.ServeHTTP(response, request)
 		return response.Code
 	}
+	issued := c.keepRefreshing(b, refreshing, replicas)
 	var refused, confirmed []time.Duration
 	for b.Loop() {
 		u := c.hire()
@@ -79,6 +111,7 @@ func BenchmarkWebhookToRefusal(b *testing.B) {
 		}
 	}
 	b.ReportMetric(0, "ns/op") // most of it is signing in
+	b.ReportMetric(float64(issued.Load())/b.Elapsed().Seconds(), "tokens/s")
 	reportPercentiles(b, "refused", refused)
 	reportPercentiles(b, "confirmed", confirmed)
 }
