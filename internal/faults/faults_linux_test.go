@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"net/url"
+	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -51,7 +54,7 @@ var (
 			l.restart(r)
 		}
 		if n := l.history.total(failures) - before; n > 0 {
-			l.history.find(inexcusable, fmt.Sprint(n, " requests failed in a rolling restart"))
+			l.history.find(fmt.Sprint(n, " requests failed in a rolling restart"))
 		}
 	}}
 	killRedis = fault{"kill the only Redis", func(l *lab, _ *replica) {
@@ -66,6 +69,12 @@ var (
 		defer old.isolated.Store(false)
 		linger()
 		l.failOver(old)
+	}}
+	// This one loses acknowledged changes unless every replica confirms: the one that is not promoted goes on confirming for the old primary.
+	deposePrimary = fault{"fail over from a primary that still runs", func(l *lab, _ *replica) {
+		old := l.redis.primary()
+		await(l.t, "a failover begins", func() bool { return l.redis.sentinel.Failover(l.t.Context(), need.MasterName).Err() == nil })
+		await(l.t, "another node is the primary", func() bool { return l.redis.primary() != old })
 	}}
 	dropReplies = fault{"drop Redis's replies", func(l *lab, _ *replica) {
 		n := l.redis.primary()
@@ -117,7 +126,7 @@ var (
 		l.Must(unix.Prlimit(r.cmd.Process.Pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: usual.Max}, nil))
 		linger()
 		if _, err := r.Admin.RevokePerson(l.t.Context(), &adminv1.RevokePersonRequest{User: bystander.Email}); connect.CodeOf(err) != connect.CodeUnavailable {
-			l.history.find(inexcusable, fmt.Sprint("a revocation that could not be written got: ", err))
+			l.history.find(fmt.Sprint("a revocation that could not be written got: ", err))
 		}
 		l.Must(unix.Prlimit(r.cmd.Process.Pid, unix.RLIMIT_FSIZE, &usual, nil))
 	}}
@@ -133,7 +142,9 @@ func stall(name string, d time.Duration) fault {
 
 func (l *lab) failOver(old *node) {
 	old.Kill()
+	l.redis.downAfter(time.Second)
 	await(l.t, "another node is the primary", func() bool { return l.redis.primary() != old })
+	l.redis.downAfter(patience)
 	old.Start(need.ReplicaOf(l.redis.primary().front)...)
 }
 
@@ -150,7 +161,8 @@ func TestFaults(t *testing.T) {
 		percent      int // of a long run
 		quick, other []fault
 	}{
-		{"sentinel", withSentinel, 60, []fault{killReplica, isolatePrimary, dropReplies, fillRedis}, []fault{killPrimary, offsetClock, cutFeed, stallFeed, loseIdP, loseDocument}},
+		{"sentinel", withSentinel, 50, []fault{killReplica, isolatePrimary, dropReplies, fillRedis}, []fault{killPrimary, offsetClock, cutFeed, stallFeed, loseIdP, loseDocument}},
+		{"all replicas confirm", allConfirming, 10, nil, []fault{deposePrimary}},
 		{"standalone", standalone, 25, []fault{rollingRestart, killRedis, loseDocument}, []fault{killReplica, dropReplies, fillRedis, offsetClock}},
 		{"embedded", func(*testing.T) *group { return nil }, 15, []fault{failWrites, killReplica, cutFeed, stallFeed, loseIdP}, nil},
 	}
@@ -168,6 +180,9 @@ func TestFaults(t *testing.T) {
 				faults = slices.Repeat(slices.Concat(plan.quick, plan.other), n)[:n]
 				faults = append(faults, stallFeedLong)
 			}
+			if len(faults) == 0 {
+				t.Skip("runs only with -faults")
+			}
 			random.Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 			newLab(t, binary, plan.redis(t)).run(random, faults)
 		})
@@ -184,12 +199,12 @@ func (l *lab) warmUp(random *rand.Rand) {
 }
 
 func (l *lab) run(random *rand.Rand, faults []fault) {
-	h, failedOver, failovers := &l.history, map[int]bool{}, l.redis.failovers()
+	h := &l.history
 	l.warmUp(random)
 	for _, f := range faults {
 		h.round++
 		l.t.Logf("round %d: %s", h.round, f.name)
-		stop := l.traffic(false)
+		stop := l.traffic((*user).act, func() { l.author.act(l) })
 		time.Sleep(time.Duration(100+random.IntN(200)) * time.Millisecond)
 		f.cause(l, l.replicas[random.IntN(len(l.replicas))])
 		await(l.t, "everything has recovered", func() bool {
@@ -200,31 +215,33 @@ func (l *lab) run(random *rand.Rand, faults []fault) {
 		for _, u := range l.users {
 			u.judge()
 		}
-		now := l.redis.failovers()
-		failedOver[h.round], failovers = now != failovers, now
 	}
 	for _, u := range l.users {
 		for _, s := range u.retired {
 			u.check(s)
 		}
 	}
-	l.report(failedOver)
+	l.report()
 }
 
-func (l *lab) report(failedOver map[int]bool) {
+func (l *lab) report() {
 	h, mended := &l.history, 0
-	for _, f := range h.findings {
-		if failedOver[f.routine] {
-			l.t.Log("lost in a failover: " + f.text)
-		} else {
-			l.t.Error(f.text)
-		}
-	}
+	var audited []byte
 	for _, r := range l.replicas {
 		need.Kill(r.cmd)
 		mended += strings.Count(r.log.String(), "which were put back")
+		text, err := os.ReadFile(r.Config.Audit.File)
+		l.Must(err)
+		audited = append(audited, text...)
 	}
-	l.t.Logf("seed %d: %d faults, %v; %d alarms of lost entries; a guard lagged by at most %v", *seed, h.round, h.counts, mended, h.longestLag.Round(time.Millisecond))
+	for _, finding := range h.findings {
+		l.t.Error(finding)
+		if ref := regexp.MustCompile(`"ref":"\w+"`).FindString(finding); ref != "" {
+			l.t.Logf("which was audited as %s", regexp.MustCompile(".*"+ref+".*").Find(audited))
+		}
+	}
+	l.t.Logf("seed %d: %d faults, %d failovers, %v; %d alarms of lost entries; a guard lagged by at most %v",
+		*seed, h.round, l.redis.failovers(), h.counts, mended, h.longestLag.Round(time.Millisecond))
 }
 
 // A judge that finds nothing is worth something only if it can find something.
@@ -234,7 +251,7 @@ func TestTheJudgeFindsFaults(t *testing.T) {
 	u := &user{lab: l, account: emastest.Dana, random: rand.New(rand.NewPCG(*seed, 0))}
 	requireFinding := func(want string) {
 		t.Helper()
-		if !slices.ContainsFunc(l.history.findings, func(f finding) bool { return strings.Contains(f.text, want) }) {
+		if !slices.ContainsFunc(l.history.findings, func(finding string) bool { return strings.Contains(finding, want) }) {
 			t.Errorf("%q is not among %v", want, l.history.findings)
 		}
 	}
@@ -251,4 +268,9 @@ func TestTheJudgeFindsFaults(t *testing.T) {
 	l.Revoke(emastest.Dana)
 	u.refresh(s)
 	requireFinding("was refused")
+	u.blocked = false
+	flow := l.Flow(emastest.Dana)
+	u.spent = []url.Values{flow.Redemption(flow.Code())} // as if the store had lost its redemption
+	u.replay()
+	requireFinding("spent twice")
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -48,11 +49,15 @@ type lab struct {
 
 type replica struct {
 	*sandbox.Replica
-	cmd *exec.Cmd
-	log bytes.Buffer // through a pipe, so that a limit on files spares it
+	cmd   *exec.Cmd
+	flags []string     // of emas serve
+	log   bytes.Buffer // through a pipe, so that a limit on files spares it
 }
 
-func newLab(t *testing.T, binary string, redis *group) *lab {
+// outage matches the lines of a log that every fault brings.
+var outage = regexp.MustCompile(`.*(answered temporarily_unavailable|only in the audit file).*\n`)
+
+func newLab(t *testing.T, binary string, redis *group, edits ...func(*configv1.Config)) *lab {
 	l := &lab{t: t, binary: binary, balancer: newBalancer(t), redis: redis}
 	var accounts []idptest.User
 	for i := range people {
@@ -60,7 +65,12 @@ func newLab(t *testing.T, binary string, redis *group) *lab {
 		accounts = append(accounts, idptest.User{Subject: name, Email: name + "@acme.example", Groups: []string{"support-team"}})
 		l.users = append(l.users, &user{lab: l, account: accounts[i]})
 	}
-	l.Env = emastest.Start(t, emastest.Options{IdP: idptest.Options{Users: append(accounts, bystander)}, Configure: l.configure})
+	l.Env = emastest.Start(t, emastest.Options{IdP: idptest.Options{Users: append(accounts, bystander)}, Configure: func(cfg *configv1.Config) {
+		l.configure(cfg)
+		for _, edit := range edits {
+			edit(cfg)
+		}
+	}})
 	l.replicas = []*replica{{Replica: l.Replica}}
 	for redis != nil && len(l.replicas) < 3 {
 		added := l.NewReplica()
@@ -69,7 +79,7 @@ func newLab(t *testing.T, binary string, redis *group) *lab {
 	}
 	t.Cleanup(func() {
 		for i, r := range l.replicas {
-			if text := r.log.String(); t.Failed() {
+			if text := outage.ReplaceAllString(r.log.String(), ""); t.Failed() {
 				t.Logf("replica %d ended its log with:\n%s", i, text[max(0, len(text)-3000):])
 			}
 		}
@@ -90,14 +100,14 @@ func (l *lab) configure(cfg *configv1.Config) {
 	if g := l.redis; g != nil {
 		cfg.MasterKey, cfg.Redis = strings.Repeat("A", 43)+"=", &configv1.Redis{Addrs: []string{g.nodes[0].front}}
 		if g.sentinel != nil {
-			cfg.Redis = &configv1.Redis{Mode: "sentinel", MasterName: need.MasterName, Addrs: []string{g.sentinelAddr}}
+			cfg.Redis = &configv1.Redis{Mode: "sentinel", MasterName: need.MasterName, Addrs: []string{g.sentinelAddr}, Replicas: g.confirming}
 		}
 	}
 }
 
 // start runs a replica, and waits until it is ready and the balancer knows.
 func (l *lab) start(r *replica, env ...string) {
-	r.cmd = exec.Command(l.binary, "serve", "--config", r.ConfigFile)
+	r.cmd = exec.Command(l.binary, append([]string{"serve", "--config", r.ConfigFile}, r.flags...)...)
 	r.cmd.Env, r.cmd.Stderr = append([]string{"LANG=C"}, env...), &r.log
 	need.Start(l.t, r.cmd)
 	await(l.t, "a replica is ready", func() bool { return l.ready(r) })

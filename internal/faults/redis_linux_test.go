@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -88,6 +89,7 @@ type group struct {
 	nodes        []*node
 	sentinelAddr string
 	sentinel     *redis.SentinelClient
+	confirming   *uint32 // redis.replicas, if not the default
 }
 
 func standalone(t *testing.T) *group {
@@ -101,8 +103,23 @@ func withSentinel(t *testing.T) *group {
 	g.sentinelAddr = need.Sentinel(t, first.front).Addr
 	g.sentinel = redis.NewSentinelClient(&redis.Options{Addr: g.sentinelAddr})
 	t.Cleanup(func() { g.sentinel.Close() })
+	g.downAfter(patience)
 	await(t, "the sentinel knows them", g.whole)
 	return g
+}
+
+func allConfirming(t *testing.T) *group {
+	g := withSentinel(t)
+	g.confirming = new(uint32(len(g.nodes) - 1))
+	return g
+}
+
+// downAfter sets how long a silence the sentinel takes for a death. It is short
+// only after a kill, so that a busy machine deposes no primary that still runs.
+func (g *group) downAfter(silence time.Duration) {
+	if err := g.sentinel.Set(g.t.Context(), need.MasterName, "down-after-milliseconds", strconv.FormatInt(silence.Milliseconds(), 10)).Err(); err != nil {
+		g.t.Fatal(err)
+	}
 }
 
 func (n *node) online() int {
@@ -122,7 +139,7 @@ func (g *group) primary() *node {
 	return g.nodes[i]
 }
 
-// failovers counts those that the sentinel has made, whether or not a fault caused them.
+// failovers counts those that the sentinel has begun.
 func (g *group) failovers() int {
 	if g == nil || g.sentinel == nil {
 		return 0

@@ -1,47 +1,142 @@
 package faults
 
 import (
+	"cmp"
 	"flag"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/sandbox"
+	"github.com/emas/emas/internal/store"
+	"github.com/emas/emas/internal/store/redisstore"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
 
 var soak = flag.Duration("soak", 0, "how long to soak")
 
-// TestSoak refreshes, introspects and calls for a fixed set of sessions. Sign-ins
-// and revocations are left out, because the store is meant to keep those.
+// A sample is one replica and the store, at one time.
+type sample struct {
+	memory, goroutines, redis float64
+	// The store's records and index members, by how long they are kept.
+	lasting, passing, retained float64
+	unswept                    int
+	ended                      float64 // revocations so far, with those that a replayed code causes
+}
+
+// No key shortens how long emas keeps these, and only a revocation writes them.
+var retainedKinds = map[string]time.Duration{
+	"grant": 24 * time.Hour, "confirmation": 13 * time.Hour, "signal": 30 * 24 * time.Hour,
+}
+
+// TestSoak signs in, refreshes, calls and revokes. What the configuration can shorten lasts
+// a tenth of the run, and so must level off. The rest may grow only with the revocations.
 func TestSoak(t *testing.T) {
 	if *soak == 0 {
 		t.Skip("runs only with -soak")
 	}
-	l := newLab(t, emastest.Binary(t), standalone(t))
+	var samples [10]sample
+	interval := *soak / time.Duration(len(samples))
+	l := newLab(t, emastest.Binary(t), standalone(t), func(cfg *configv1.Config) {
+		life := durationpb.New(interval)
+		cfg.Lifetimes.GrantMax, cfg.Lifetimes.BrowserSession, cfg.Audit = life, life, &configv1.Audit{Retention: life}
+	})
 	l.warmUp(rand.New(rand.NewPCG(*seed, 0)))
-	stop := l.traffic(true)
-	var samples [10][3]float64
+	settle := func(u *user) {
+		u.judge() // which takes a leaver back
+		u.retired = nil
+	}
 	for i := range samples {
-		time.Sleep(*soak / time.Duration(len(samples)))
-		reply, err := sandbox.Do(t.Context(), http.MethodGet, "http://"+l.Config.AdminListen+"/metrics", "")
-		l.Must(err)
-		samples[i] = [3]float64{
-			l.number(reply.Body, "process_resident_memory_bytes ") / 1e6, l.number(reply.Body, "go_goroutines "),
-			l.number(l.redis.primary().direct.Info(t.Context(), "memory").Val(), "used_memory:") / 1e6,
+		stop := l.traffic(func(u *user) {
+			if u.act(); u.random.IntN(20) == 0 {
+				settle(u)
+			}
+		})
+		time.Sleep(interval)
+		stop()
+		for _, u := range l.users {
+			settle(u)
 		}
-		t.Logf("one replica has %.1f MB and %.0f goroutines; Redis has %.2f MB", samples[i][0], samples[i][1], samples[i][2])
+		s := l.sample(interval)
+		t.Logf("one replica has %.1f MB and %.0f goroutines; Redis has %.2f MB, and %.0f lasting, %.0f passing and %.0f retained items after %.0f revocations",
+			s.memory/1e6, s.goroutines, s.redis/1e6, s.lasting, s.passing, s.retained, s.ended)
+		samples[i] = s
 	}
-	stop()
-	for i, what := range []string{"memory", "goroutines", "the store"} {
-		if early, late := samples[2][i], samples[9][i]; late > 1.3*early {
-			t.Errorf("%s grew from %.1f to %.1f", what, early, late)
+	l.report()
+
+	mean := func(some []sample, of func(sample) float64) (mean float64) {
+		for _, s := range some {
+			mean += of(s) / float64(len(some))
+		}
+		return mean
+	}
+	early, late := samples[2:5], samples[7:]
+	for what, of := range map[string]func(sample) float64{
+		"memory":        func(s sample) float64 { return s.memory },
+		"goroutines":    func(s sample) float64 { return s.goroutines },
+		"lasting items": func(s sample) float64 { return s.lasting },
+		"passing items": func(s sample) float64 { return s.passing },
+	} {
+		if mean(late, of) > 1.3*mean(early, of) {
+			t.Errorf("%s grew from %.0f to %.0f", what, mean(early, of), mean(late, of))
 		}
 	}
-	l.report(nil)
+	perRevocation := func(of func(sample) float64) float64 {
+		ended := func(s sample) float64 { return s.ended }
+		return (mean(late, of) - mean(early, of)) / (mean(late, ended) - mean(early, ended))
+	}
+	// An ended grant or a marker, a confirmation from each of two guards, and an entry in the log.
+	items, size := perRevocation(func(s sample) float64 { return s.retained }), perRevocation(func(s sample) float64 { return s.redis })
+	t.Logf("each revocation added %.1f retained items, and %.0f bytes to Redis", items, size)
+	if !(items <= 3 && size <= 4096) {
+		t.Error("the store grew by more than revocations explain")
+	}
+	if n := late[len(late)-1].unswept; n > 0 {
+		t.Errorf("%d items are still there long after they expired", n)
+	}
+}
+
+// sample takes what expires within life, or a minute or so for codes and the like, as passing.
+func (l *lab) sample(life time.Duration) sample {
+	ctx, node := l.t.Context(), l.redis.primary()
+	reply, err := sandbox.Do(ctx, http.MethodGet, "http://"+l.Config.AdminListen+"/metrics", "")
+	l.Must(err)
+	s := sample{
+		memory: l.number(reply.Body, "process_resident_memory_bytes "), goroutines: l.number(reply.Body, "go_goroutines "),
+		redis: l.number(node.direct.Info(ctx, "memory").Val(), "used_memory:"), ended: float64(l.history.total(revocations) + l.history.total(doubles)),
+	}
+	db, err := redisstore.Open(ctx, redisstore.Options{Addrs: []string{node.Addr}, Prefix: l.Config.Redis.Prefix, Logger: slog.New(slog.DiscardHandler)})
+	l.Must(err)
+	defer db.Close()
+	seen := map[[2]string]bool{}
+	l.Must(db.Dump(ctx, func(item store.Item) error {
+		if seen[[2]string{item.Index, item.Name}] {
+			return nil
+		}
+		seen[[2]string{item.Index, item.Name}] = true
+		kind, _, _ := strings.Cut(cmp.Or(item.Index, item.Name), "/")
+		switch left := time.Until(time.UnixMilli(item.Expires)); {
+		case item.Expires == 0:
+			s.lasting++
+		case left < -2*time.Minute: // the sweep comes each minute
+			s.unswept++
+		case left < 0:
+		case left > life+2*time.Minute && left <= retainedKinds[kind]:
+			s.retained++
+		default:
+			s.passing++
+		}
+		return nil
+	}))
+	return s
 }
 
 func (l *lab) number(text, label string) float64 {

@@ -26,7 +26,8 @@ type user struct {
 	account  idptest.User
 	random   *mathrand.Rand
 	sessions []*session
-	retired  []*session // dead, and judged once already
+	retired  []*session   // dead, and judged once already
+	spent    []url.Values // redemptions that have worked, and will be sent again
 	blocked  bool
 }
 
@@ -63,12 +64,12 @@ func (l *lab) race(form url.Values) (replies [2]*sandbox.Reply) {
 	return replies
 }
 
-func (u *user) act(steady bool) {
+func (u *user) act() {
 	live := slices.DeleteFunc(slices.Clone(u.sessions), func(s *session) bool { return !s.live() })
 	switch n := u.random.IntN(100); {
 	case len(live) == 0, n < 20 && len(live) < 3:
-		u.signIn(!steady && n%4 == 0)
-	case n < 30 && !steady:
+		u.signIn(n%4 == 0)
+	case n < 30:
 		u.revoke(live[0])
 	case n < 65:
 		u.refresh(u.sessions[u.random.IntN(len(u.sessions))])
@@ -86,7 +87,7 @@ func (u *user) signIn(twice bool) bool {
 	back, err := flow.Browser.Authorize(u.t.Context(), flow.URL())
 	if page, ok := err.(*sandbox.Page); ok && page.Status == http.StatusForbidden { //nolint:errorlint // it is never wrapped
 		if !u.blocked {
-			u.history.find(s.round, "a sign-in was refused: "+page.Error())
+			u.history.find("a sign-in was refused: " + page.Error())
 		}
 		return true
 	}
@@ -95,12 +96,16 @@ func (u *user) signIn(twice bool) bool {
 		return false
 	}
 	if u.blocked {
-		u.history.find(inexcusable, "someone who was offboarded has signed in")
+		u.history.find("someone who was offboarded has signed in")
 	}
 	form := flow.Redemption(back.Query().Get("code"))
-	if twice { // which ends the grant
-		if r := u.race(form); r[0] != nil && r[1] != nil && r[0].AccessToken != "" && r[1].AccessToken != "" {
-			u.history.find(s.round, "a code was spent twice")
+	if twice { // at once or after the fault, and either ends the grant
+		if u.history.count(doubles); u.random.IntN(2) == 0 {
+			u.spend(form, u.post(metadata.TokenPath, form))
+			return true
+		}
+		for _, reply := range u.race(form) {
+			u.spend(form, reply)
 		}
 		return true
 	}
@@ -111,13 +116,36 @@ func (u *user) signIn(twice bool) bool {
 	return s.tokens != nil
 }
 
+// spend notes a redemption if it worked.
+func (u *user) spend(form url.Values, reply *sandbox.Reply) {
+	if reply == nil || reply.AccessToken == "" {
+		return
+	}
+	if slices.ContainsFunc(u.spent, func(earlier url.Values) bool { return earlier.Get("code") == form.Get("code") }) {
+		u.history.find("a code was spent twice")
+	}
+	u.spent = append(u.spent, form)
+}
+
+// replay sends each spent code again, in case the fault made the store forget it.
+func (u *user) replay() {
+	for _, form := range u.spent {
+		u.insist("a spent code", func() bool {
+			reply := u.post(metadata.TokenPath, form)
+			u.spend(form, reply)
+			return reply != nil
+		})
+	}
+	u.spent = nil
+}
+
 // expect judges whether something of a session worked, and returns whether it rightly did.
 func (u *user) expect(s *session, worked bool, what string, reply *sandbox.Reply) bool {
 	switch {
 	case worked && !s.live():
-		u.history.find(inexcusable, what+" worked after its revocation was acknowledged")
+		u.history.find(what + " worked after its revocation was acknowledged")
 	case !worked && s.live():
-		u.history.find(s.round, fmt.Sprintf("%s from round %d was refused: %v", what, s.round, reply))
+		u.history.find(fmt.Sprintf("%s from round %d was refused: %v", what, s.round, reply))
 		u.sessions = slices.DeleteFunc(u.sessions, func(other *session) bool { return other == s })
 	}
 	return worked && s.live()
@@ -197,7 +225,7 @@ func (l *lab) anyReplica() *replica { return l.replicas[mathrand.IntN(len(l.repl
 
 func (l *lab) insist(what string, try func() bool) {
 	if !persist(l.t.Context(), try) {
-		l.history.find(inexcusable, what+" never got an answer")
+		l.history.find(what + " never got an answer")
 	}
 }
 
@@ -210,6 +238,7 @@ func (u *user) check(s *session) {
 
 // judge checks everything once the fault is over, and leaves the person with a live session.
 func (u *user) judge() {
+	u.replay()
 	for _, s := range slices.Clone(u.sessions) {
 		if u.check(s); !s.live() {
 			u.retired = append(u.retired, s)
@@ -250,15 +279,15 @@ func (a *author) judge(l *lab) {
 		l.insist("reading the policy", func() bool {
 			current, err := r.Admin.GetPolicy(l.t.Context(), &adminv1.GetPolicyRequest{})
 			if err == nil && current.Policy.Servers[0].Title != a.acknowledged {
-				l.history.find(inexcusable, "a replica does not have the last policy that was acknowledged")
+				l.history.find("a replica does not have the last policy that was acknowledged")
 			}
 			return err == nil
 		})
 	}
 }
 
-// traffic runs until stop is called. Steady traffic revokes and changes nothing.
-func (l *lab) traffic(steady bool) (stop func()) {
+// traffic has each user act, and does any chores less often, until stop is called.
+func (l *lab) traffic(act func(*user), chores ...func()) (stop func()) {
 	ctx, cancel := context.WithCancel(l.t.Context())
 	var wg sync.WaitGroup
 	repeat := func(pause time.Duration, act func()) {
@@ -269,10 +298,10 @@ func (l *lab) traffic(steady bool) (stop func()) {
 		})
 	}
 	for _, u := range l.users {
-		repeat(40*time.Millisecond, func() { u.act(steady) })
+		repeat(40*time.Millisecond, func() { act(u) })
 	}
-	if !steady {
-		repeat(300*time.Millisecond, func() { l.author.act(l) })
+	for _, chore := range chores {
+		repeat(300*time.Millisecond, chore)
 	}
 	l.t.Cleanup(wg.Wait)
 	return func() {
