@@ -169,7 +169,7 @@ func (r Row) fault() string {
 	switch {
 	case r.Email+r.EmployeeNumber == "":
 		return "has neither an email nor an employee number"
-	case strings.ContainsRune(r.Email+r.EmployeeNumber+r.HRID, unicode.ReplacementChar):
+	case strings.ContainsRune(r.Email+r.EmployeeNumber+r.HRID+r.Date, unicode.ReplacementChar):
 		return "is not in UTF-8; save the file as CSV UTF-8"
 	case r.Email != "" && !emailPattern.MatchString(r.Email):
 		return fmt.Sprintf("%.100q is not one plain email address", r.Email)

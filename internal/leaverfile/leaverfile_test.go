@@ -45,6 +45,7 @@ func TestRead(t *testing.T) {
 		"email,end date,last day\na@x,,":        `"end date" and "last day" mean the same`,
 		"email,name\na@x,A\n,B\nBob,2":          "row 3: has neither an email nor an employee number\nrow 4: \"Bob\" is not one plain email",
 		"email\nzo\xeb@x":                       "row 2: is not in UTF-8",
+		"email,date\na@x,3 M\xe4rz":             "row 2: is not in UTF-8",
 		"name,employee number\nA,1\nTotal:,1":   "row 3: is a total",
 		"employee number\nN/A":                  "is not an employee number",
 		"employee number\n1.04E+3":              "has been formatted",
