@@ -158,6 +158,8 @@ func TestOnlyAnOwnerChangesWhoAdministers(t *testing.T) {
 	for _, api := range []*adminclient.Client{dana, e.Admin} {
 		wantCode(t, "no owner", edit(t, api, func(p *policyv1.Policy) { p.Roles[owners].Members = nil }), connect.CodePermissionDenied, "last owner")
 	}
+	_, err := sam.PlanPolicy(t.Context(), &adminv1.PlanPolicyRequest{Policy: &policyv1.Policy{}})
+	wantCode(t, "a plan with no owner", err, connect.CodeFailedPrecondition, "last owner")
 	wantCode(t, "a misspelt owner", edit(t, dana, func(p *policyv1.Policy) { p.Roles[owners].Members[0].Users = []string{"dnaa"} }),
 		connect.CodePermissionDenied, "no longer be an owner")
 	e.Must(edit(t, dana, func(p *policyv1.Policy) { p.Roles[owners].Members[0].Users = []string{"dana", "noor"} }))

@@ -54,6 +54,10 @@ func (a *API) PlanPolicy(ctx context.Context, r *adminv1.PlanPolicyRequest) (*ad
 		return nil, err
 	}
 	state := callFrom(ctx).state
+	// A pull request's check must fail on what nobody at all could apply.
+	if err := state.Policy.MayReplace(policy.Admin{BreakGlass: true}, next); err != nil {
+		return nil, connect.NewError(connect.CodeFailedPrecondition, err)
+	}
 	plan := &adminv1.PlanPolicyResponse{
 		BaseVersion: state.PolicyVersion, Edits: policy.Edits(state.Policy.Doc, next.Doc),
 		ChangesAdmins: state.Policy.ChangesAdmins(next), Warnings: problemProtos(next.Warnings()),
