@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,16 +15,16 @@ import (
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
-// eventProtos adds the emails of the people who acted.
+// eventProtos adds the emails of the people whom the events know only by id.
 func (a *API) eventProtos(ctx context.Context, events ...*audit.Event) (list []*adminv1.Event, err error) {
-	var actors []string
+	var ids []string
 	for _, e := range events {
-		list, actors = append(list, e.Proto()), append(actors, e.Actor)
+		list, ids = append(list, e.Proto()), append(ids, e.Actor, e.Person)
 	}
-	slices.Sort(actors)
-	emails, err := a.emailsOf(ctx, slices.Compact(actors))
+	slices.Sort(ids)
+	emails, err := a.emailsOf(ctx, slices.Compact(ids))
 	for _, e := range list {
-		e.ActorEmail = emails[e.Actor]
+		e.ActorEmail, e.Email = emails[e.Actor], cmp.Or(e.Email, emails[e.Person])
 	}
 	return list, err
 }
@@ -48,6 +49,9 @@ func (a *API) ListEvents(ctx context.Context, r *adminv1.ListEventsRequest) (*ad
 		return nil, err
 	}
 	page, next, err := a.Audit.List(ctx, filter, r.PageToken, pageSize(r.PageSize))
+	if err == nil && len(page) == 0 && r.Server != "" && r.PageToken == "" {
+		_, err = callFrom(ctx).serverOrAdmin(r.Server) // one that has left the policy may have events, but a slip has none
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -57,12 +57,12 @@ func eventRow(e *adminv1.Event) []string {
 	if e.Actor != "" && e.Actor == e.Person {
 		actor = person
 	}
-	return []string{when(e.Time), e.Ref, e.Type, actor, person, e.Server, cmp.Or(e.Reason, list(e.Granted))}
+	return []string{when(e.Time), e.Ref, e.Type, actor, person, cmp.Or(e.Server, e.Client), cmp.Or(e.Reason, list(e.Granted))}
 }
 
 func (c *cli) showEvents(page *adminv1.ListEventsResponse) error {
 	return c.show(page, func() {
-		rows := [][]string{{"TIME", "REF", "EVENT", "BY", "PERSON", "SERVER", "REASON OR SCOPES"}}
+		rows := [][]string{{"TIME", "REF", "EVENT", "BY", "PERSON", "SERVER OR CLIENT", "REASON OR SCOPES"}}
 		for _, e := range page.Events {
 			rows = append(rows, eventRow(e))
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -31,6 +32,22 @@ func (c *cli) complete(names func(*policy.Policy) []string) cobra.CompletionFunc
 			}
 		}
 		return offered, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeArguments offers names to each command whose usage starts with SERVER or CLIENT.
+func (c *cli) completeArguments(cmd *cobra.Command) {
+	first := strings.Fields(cmd.Use + " none")[1]
+	if names := map[string]func(*policy.Policy) []string{"SERVER": serverNames, "CLIENT": clientNames}[first]; names != nil {
+		cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+			if len(args) > 0 {
+				return nil, cobra.ShellCompDirectiveDefault // what follows is a file
+			}
+			return c.complete(names)(cmd, args, typed)
+		}
+	}
+	for _, child := range cmd.Commands() {
+		c.completeArguments(child)
 	}
 }
 

@@ -31,7 +31,9 @@ func shown(shell string) (commands [][]string) {
 	return commands
 }
 
-func isGroup(cmd *cobra.Command) bool { return cmd.HasSubCommands() && cmd.Args == nil }
+func isGroup(cmd *cobra.Command) bool {
+	return cmd.HasSubCommands() && (cmd.Args == nil || !cmd.HasParent())
+}
 
 // parses checks a command's name, flags and number of arguments, without running it.
 func parses(args []string) error {

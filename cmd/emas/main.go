@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/emas/emas/internal/adminclient"
+	"github.com/emas/emas/internal/problem"
 )
 
 // A cli is the flags that every command takes.
@@ -43,6 +45,8 @@ func rootCommand() *cobra.Command {
 		Use:           "emas",
 		Short:         "Decide who may use which MCP servers, and take that back at once",
 		Example:       "  emas demo\n  emas init && emas serve",
+		Args:          cobra.ArbitraryArgs, // or cobra would refuse an unknown command in its own words
+		RunE:          showCommands,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
@@ -61,6 +65,7 @@ func rootCommand() *cobra.Command {
 		c.serversCommand(), c.usersCommand(), c.versionCommand(), c.whoamiCommand(),
 	)
 	addCompletion(root)
+	c.completeArguments(root)
 	return root
 }
 
@@ -79,14 +84,21 @@ func explain(err error) string {
 	return "emas: " + strings.Replace(err.Error(), rpc.Error(), rpc.Message(), 1)
 }
 
+// showCommands runs for a command that only holds others.
+func showCommands(cmd *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return cmd.Help()
+	}
+	var names []string
+	for _, child := range cmd.Commands() {
+		names = append(names, child.Name())
+	}
+	return fmt.Errorf("there is no command %q; %s", args[0], problem.Hint(args[0], slices.Values(names), "see `"+cmd.CommandPath()+" --help`"))
+}
+
 // group returns a command that only holds others.
 func group(use, short string, children ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, args []string) error {
-		if len(args) > 0 {
-			return fmt.Errorf("there is no command %q; see `%s --help`", args[0], cmd.CommandPath())
-		}
-		return cmd.Help()
-	}}
+	cmd := &cobra.Command{Use: use, Short: short, RunE: showCommands}
 	for _, child := range children {
 		first, _, _ := strings.Cut(child.Example, "\n")
 		cmd.Example = strings.TrimPrefix(cmd.Example+"\n"+first, "\n")

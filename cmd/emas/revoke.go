@@ -63,8 +63,8 @@ func (c *cli) revokeCommand() *cobra.Command {
 		Example: `  emas revoke --client gemini-cli --reason "compromised release" --wait`,
 	}
 	r := c.revocation(cmd)
-	cmd.Flags().StringVar(&client, "client", "", "a client's `name` or client_id")
-	cmd.Flags().StringVar(&server, "server", "", "a server's `name`")
+	c.clientFlag(cmd, &client, "a client's `name` or client_id")
+	c.serverFlag(cmd, &server, "a server's `name`")
 	cmd.Flags().StringVar(&role, "role", "", "a role's `name`")
 	cmd.Flags().BoolVar(&all, "all", false, "everything, with every browser session")
 	cmd.MarkFlagsMutuallyExclusive("client", "server", "role", "all")

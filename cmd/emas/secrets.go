@@ -43,8 +43,7 @@ func (c *cli) secretCommand(cmd *cobra.Command, create secretMaker) *cobra.Comma
 
 func (c *cli) clientSecretCommand() *cobra.Command {
 	return c.secretCommand(&cobra.Command{
-		Use: "secret NAME", Short: "Make a secret for a pre-registered client", Example: "  emas clients secret nightly",
-		ValidArgsFunction: c.complete(clientNames),
+		Use: "secret CLIENT", Short: "Make a secret for a pre-registered client", Example: "  emas clients secret nightly",
 	}, func(ctx context.Context, api *adminclient.Client, name string, overlap *durationpb.Duration) (newSecret, error) {
 		return api.CreateClientSecret(ctx, &adminv1.CreateClientSecretRequest{Name: name, Overlap: overlap})
 	})
@@ -52,8 +51,7 @@ func (c *cli) clientSecretCommand() *cobra.Command {
 
 func (c *cli) serverCredentialCommand() *cobra.Command {
 	return c.secretCommand(&cobra.Command{
-		Use: "credential NAME", Short: "Make the credential for a server's guard or gateway", Example: "  emas servers credential tickets",
-		ValidArgsFunction: c.complete(serverNames),
+		Use: "credential SERVER", Short: "Make the credential for a server's guard or gateway", Example: "  emas servers credential tickets",
 	}, func(ctx context.Context, api *adminclient.Client, name string, overlap *durationpb.Duration) (newSecret, error) {
 		return api.CreateServerCredential(ctx, &adminv1.CreateServerCredentialRequest{Name: name, Overlap: overlap})
 	})
