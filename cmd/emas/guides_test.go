@@ -39,13 +39,13 @@ func commandsIn(guide string) (lines []string) {
 		if match[1] != "sh" && match[1] != "" {
 			continue
 		}
-		var exported string
+		var exported []string
 		for line := range strings.Lines(strings.ReplaceAll(match[2], "\\\n", "")) {
 			line = strings.TrimSpace(comment.ReplaceAllString(line, ""))
 			if variables, ok := strings.CutPrefix(line, "export "); ok {
-				exported += variables + " "
+				exported = append(exported, variables)
 			} else if len(shown(line)) > 0 || strings.HasPrefix(line, "curl ") {
-				lines = append(lines, exported+line)
+				lines = append(lines, strings.Join(append(exported, line), " "))
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,11 +41,11 @@ func TestSearch(t *testing.T) {
 		{audit.Filter{Since: day(2), Until: day(4)}, 9, "32"},
 	} {
 		found, err := audit.Search(t.Context(), files, c.filter, c.limit)
-		var got string
+		var got []string
 		for _, e := range found.Events {
-			got += e.Ref
+			got = append(got, e.Ref)
 		}
-		if err != nil || got != c.want || found.Unread != 2 {
+		if err != nil || strings.Join(got, "") != c.want || found.Unread != 2 {
 			t.Errorf("%+v: got %s with %d unread, %v", c, got, found.Unread, err)
 		}
 	}
