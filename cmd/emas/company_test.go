@@ -58,6 +58,7 @@ type situation struct {
 	status    int                    // it may also exit with this, which means that it found differences
 }
 
+// situations are by a command's name, or by all of its words.
 var situations = map[string]situation{
 	"audit tail":         {until: "consent.given"},
 	"clients accept":     {prepare: named("agent")},
@@ -65,7 +66,7 @@ var situations = map[string]situation{
 	"clients secret":     {prepare: named("nightly")},
 	"contracts diff":     {prepare: func(c *company) { c.values["FILE"] = "tickets.json" }, status: 1},
 	"curl":               {prepare: func(c *company) { c.variables = []string{"PLATFORM_JWT=" + c.MakeWorkload("nightly")} }},
-	"demo":               {until: "Ctrl-C"},
+	"demo --keep":        {until: "Ctrl-C"},
 	"explain":            {prepare: (*company).refusal},
 	"gateway":            {prepare: (*company).credential, until: "following the feed"},
 	"grants revoke":      {prepare: func(c *company) { c.values["ID"] = c.Claims(c.Flow(emastest.Sam).Tokens().AccessToken).Grant }},

@@ -101,7 +101,10 @@ func (c *company) run(line string) {
 		cmd, _, _ := rootCommand().Find(commands[0])
 		name = strings.TrimPrefix(cmd.CommandPath(), "emas ")
 	}
-	s := situations[name]
+	s, exact := situations[strings.TrimPrefix(line, "emas ")]
+	if !exact {
+		s = situations[name]
+	}
 	if s.prepare != nil {
 		s.prepare(c)
 	}
