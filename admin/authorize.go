@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -36,6 +37,10 @@ type call struct {
 	// admin is the caller, and email theirs if they are a person.
 	admin policy.Admin
 	email string
+}
+
+func (c call) has(scope string) bool {
+	return slices.Contains(c.state.Policy.AdminScopes(c.admin), scope)
 }
 
 type callKey struct{}

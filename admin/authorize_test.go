@@ -236,3 +236,23 @@ func TestOnlyAnOwnerPutsOffAnExit(t *testing.T) {
 	e.Must(leaveOn(offboarder, "2150-01-31"))
 	e.Must(leaveOn(e.Admin, "2151-01-31"))
 }
+
+func TestAnOffboarderReadsOnlyTheirOwnReceipts(t *testing.T) {
+	e := withAdmins(t, emastest.Options{})
+	e.EditPolicy(func(p *policyv1.Policy) { p.Roles[editors].Access[0].Scopes = []string{"auditor"} })
+	offboarder := with(e, e.OK(e.Token(e.MachineForm(e.ClientSecret("hr"), "client_id", "hr", "resource", e.Issuer+"/admin", "scope", "offboarder"))).AccessToken)
+	offboard := func(api *adminclient.Client, user string) string {
+		done, err := api.OffboardPerson(t.Context(), &adminv1.OffboardPersonRequest{User: user, Remember: true})
+		e.Must(err)
+		return done.Receipt.Id
+	}
+	read := func(api *adminclient.Client, id string) error {
+		_, err := api.GetReceipt(t.Context(), &adminv1.GetReceiptRequest{Id: id})
+		return err
+	}
+	own, another := offboard(offboarder, "kim@acme.example"), offboard(e.Admin, "lee@acme.example")
+	e.Must(read(offboarder, own))
+	wantCode(t, "another admin's receipt", read(offboarder, another), connect.CodePermissionDenied, "auditor")
+	e.Must(read(as(e, emastest.Sam), another))
+	e.Must(read(as(e, emastest.Dana), own))
+}

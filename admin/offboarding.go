@@ -48,8 +48,7 @@ func (a *API) commit(ctx context.Context, dryRun bool, change func(*store.Tx) (*
 }
 
 func (a *API) offboard(ctx context.Context, c receipt.Cause, dryRun bool, signals ...directory.Signal) (*adminv1.Receipt, error) {
-	caller := callFrom(ctx)
-	isOwner := slices.Contains(caller.state.Policy.AdminScopes(caller.admin), policy.Owner)
+	isOwner := callFrom(ctx).has(policy.Owner)
 	for i := range signals {
 		signals[i].OnlySooner = !isOwner
 	}

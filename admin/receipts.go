@@ -8,8 +8,10 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/emas/emas/internal/policy"
 	"github.com/emas/emas/internal/store"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
+	"github.com/emas/emas/proto/emas/admin/v1/adminv1connect"
 )
 
 // ListReceipts implements the RPC.
@@ -27,8 +29,15 @@ func (a *API) GetReceipt(ctx context.Context, r *adminv1.GetReceiptRequest) (*ad
 	found, signed, err := a.Directory.Receipts().Get(ctx, strings.ToUpper(strings.TrimSpace(r.Id)))
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, fail(connect.CodeNotFound, fmt.Sprintf("there is no receipt %q; `emas receipts list` shows the latest", r.Id))
+	} else if err != nil {
+		return nil, err
 	}
-	return &adminv1.GetReceiptResponse{Receipt: found, Signed: signed}, err
+	// Ids are no secret: the list of leavers has them.
+	if c := callFrom(ctx); found.Actor != c.by.Actor && !c.has(policy.Auditor) {
+		return nil, a.refuse(ctx, c.by, adminv1connect.OffboardingServiceGetReceiptProcedure, connect.CodePermissionDenied,
+			"a receipt for a change that you did not make needs the admin scope "+policy.Auditor)
+	}
+	return &adminv1.GetReceiptResponse{Receipt: found, Signed: signed}, nil
 }
 
 // GetReceiptKeys implements the RPC.

@@ -38,7 +38,7 @@ const (
 	Permission_PERMISSION_EDIT_POLICY Permission = 4
 	// Give access back, and handle credentials and keys: the scope owner.
 	Permission_PERMISSION_OWN Permission = 5
-	// Read a receipt whose id is known: the scope auditor, offboarder or owner.
+	// Read a receipt: the scope auditor or owner, or offboarder for one's own changes.
 	Permission_PERMISSION_READ_RECEIPT Permission = 6
 )
 

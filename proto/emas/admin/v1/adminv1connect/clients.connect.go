@@ -65,7 +65,7 @@ type ClientServiceClient interface {
 	ReviewClientDocument(context.Context, *v1.ReviewClientDocumentRequest) (*v1.ReviewClientDocumentResponse, error)
 	// AcceptClientDocument puts the changed document in force.
 	AcceptClientDocument(context.Context, *v1.AcceptClientDocumentRequest) (*v1.AcceptClientDocumentResponse, error)
-	// ListClientRequests returns the unlisted clients that people have tried lately.
+	// ListClientRequests returns the unlisted clients that people have tried lately. At most 1024 are kept, so it has no pages.
 	ListClientRequests(context.Context, *v1.ListClientRequestsRequest) (*v1.ListClientRequestsResponse, error)
 	// ApproveClient applies a new version of the policy, in which a client is
 	// listed and some roles give their access through it.
@@ -198,7 +198,7 @@ type ClientServiceHandler interface {
 	ReviewClientDocument(context.Context, *v1.ReviewClientDocumentRequest) (*v1.ReviewClientDocumentResponse, error)
 	// AcceptClientDocument puts the changed document in force.
 	AcceptClientDocument(context.Context, *v1.AcceptClientDocumentRequest) (*v1.AcceptClientDocumentResponse, error)
-	// ListClientRequests returns the unlisted clients that people have tried lately.
+	// ListClientRequests returns the unlisted clients that people have tried lately. At most 1024 are kept, so it has no pages.
 	ListClientRequests(context.Context, *v1.ListClientRequestsRequest) (*v1.ListClientRequestsResponse, error)
 	// ApproveClient applies a new version of the policy, in which a client is
 	// listed and some roles give their access through it.

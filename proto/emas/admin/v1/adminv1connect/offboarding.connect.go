@@ -83,7 +83,7 @@ type OffboardingServiceClient interface {
 	SetAliases(context.Context, *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error)
 	// ListReceipts pages through receipts, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
-	// GetReceipt returns a receipt as it stands, signed.
+	// GetReceipt returns a receipt as it stands, signed. Without the scope auditor, its actor must be the caller.
 	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 	// GetReceiptKeys returns every public key that has signed a receipt.
 	GetReceiptKeys(context.Context, *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error)
@@ -285,7 +285,7 @@ type OffboardingServiceHandler interface {
 	SetAliases(context.Context, *v1.SetAliasesRequest) (*v1.SetAliasesResponse, error)
 	// ListReceipts pages through receipts, newest first.
 	ListReceipts(context.Context, *v1.ListReceiptsRequest) (*v1.ListReceiptsResponse, error)
-	// GetReceipt returns a receipt as it stands, signed.
+	// GetReceipt returns a receipt as it stands, signed. Without the scope auditor, its actor must be the caller.
 	GetReceipt(context.Context, *v1.GetReceiptRequest) (*v1.GetReceiptResponse, error)
 	// GetReceiptKeys returns every public key that has signed a receipt.
 	GetReceiptKeys(context.Context, *v1.GetReceiptKeysRequest) (*v1.GetReceiptKeysResponse, error)
