@@ -30,9 +30,9 @@ func checkOffboarding(cfg *configv1.Config, problems *problem.List) {
 	}
 }
 
-// The other types' secrets are chosen by a vendor, so an admin could not lengthen them.
+// The presets' secrets are chosen by a vendor, so an admin could not lengthen them.
 func checkWebhookSecrets(webhook *configv1.Webhook, path string, problems *problem.List) {
-	generator, ours := map[string]string{"bearer": randomSecret, "standard": "echo whsec_$(" + randomSecret + ")"}[webhook.Type]
+	generator, ours := map[string]string{"bearer": randomSecret, "hmac": randomSecret, "standard": "echo whsec_$(" + randomSecret + ")"}[webhook.Type]
 	if !ours {
 		return
 	}
