@@ -32,7 +32,7 @@ func (a *API) StartSignInTest(ctx context.Context, r *adminv1.StartSignInTestReq
 	case !slices.Contains(names, name):
 		return nil, fail(connect.CodeInvalidArgument, "name one of the identity providers: "+strings.Join(names, ", "))
 	}
-	id, err := a.Directory.StartTrial(ctx, name)
+	id, err := a.Directory.StartTrial(ctx, callFrom(ctx).by, name)
 	issuer := a.Config.Issuer
 	return &adminv1.StartSignInTestResponse{Id: id, Url: issuer + directory.TrialPath + id, CallbackUrl: metadata.CallbackURL(issuer, name)}, err
 }

@@ -27,7 +27,7 @@ func (s *Server) startTrial(v *visit) error {
 
 // endTrial hands the outcome to the admin's terminal. Nobody is signed in by it.
 func (s *Server) endTrial(v *visit, id string, identity *idp.Identity, failure error) error {
-	if err := s.Directory.EndTrial(v.ctx, id, identity, failure); errors.Is(err, store.ErrNotFound) {
+	if err := s.Directory.EndTrial(v.ctx, v.event, id, identity, failure); errors.Is(err, store.ErrNotFound) {
 		return errStaleTrial
 	} else if err != nil {
 		return err

@@ -162,3 +162,18 @@ func TestStandingNeedsNoRead(t *testing.T) {
 		}
 	}
 }
+
+func TestATrialEndsOnce(t *testing.T) {
+	f := open(t, "")
+	id, err := f.StartTrial(t.Context(), audit.Event{Actor: "break-glass"}, "corp")
+	f.must(err)
+	f.must(f.EndTrial(t.Context(), audit.Event{}, id, nil, errors.New("no")))
+	if err := f.EndTrial(t.Context(), audit.Event{}, id, &idp.Identity{Subject: "dana"}, nil); !errors.Is(err, store.ErrNotFound) {
+		t.Errorf("a second sign-in: %v", err)
+	}
+	events, _, err := f.Audit.List(t.Context(), audit.Filter{}, "", 10)
+	events = slices.DeleteFunc(events, func(e *audit.Event) bool { return e.Type != "sign_in_test.ended" })
+	if err != nil || len(events) != 1 || events[0].Reason != "failed at corp, started by break-glass" {
+		t.Errorf("got %+v, %v", events, err)
+	}
+}
