@@ -50,11 +50,24 @@ func (a *API) ListEvents(ctx context.Context, r *adminv1.ListEventsRequest) (*ad
 	}
 	page, next, err := a.Audit.List(ctx, filter, r.PageToken, pageSize(r.PageSize))
 	if err == nil && len(page) == 0 && r.Server != "" && r.PageToken == "" {
-		_, err = callFrom(ctx).serverOrAdmin(r.Server) // one that has left the policy may have events, but a slip has none
+		err = a.checkEverServed(ctx, r.Server)
 	}
 	if err != nil {
 		return nil, err
 	}
 	found, err := a.eventProtos(ctx, page...)
 	return &adminv1.ListEventsResponse{Events: found, NextPageToken: next}, err
+}
+
+// checkEverServed refuses a misspelt server. One that has left the policy is known by its events.
+func (a *API) checkEverServed(ctx context.Context, server string) error {
+	_, unknown := callFrom(ctx).serverOrAdmin(server)
+	if unknown == nil {
+		return nil
+	}
+	some, _, err := a.Audit.List(ctx, audit.Filter{Server: server}, "", pageSize(0))
+	if err != nil || len(some) > 0 {
+		return err
+	}
+	return unknown
 }

@@ -5,6 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/emastest"
@@ -31,7 +35,7 @@ func TestTheAuditLogTellsOnePersonsStory(t *testing.T) {
 	var story []*audit.Event
 	id := e.Claims(tokens.AccessToken).Subject
 	need.Eventually(t, "the last refusal is in the file", func() bool {
-		found, err := audit.Search(t.Context(), []string{e.Config.Audit.File}, audit.Filter{Person: id}, 100)
+		found, err := audit.Search(t.Context(), []string{e.Config.Audit.File}, audit.Filter{Person: id}, "", 100)
 		story = found.Events
 		return err == nil && len(story) > 0 && story[0].Ref == last
 	})
@@ -61,4 +65,20 @@ func TestTheAuditLogTellsOnePersonsStory(t *testing.T) {
 			t.Errorf("event %d is %s\n%+v", i, got, event)
 		}
 	}
+}
+
+func TestARetiredServerIsNoTypo(t *testing.T) {
+	e := withAdmins(t, emastest.Options{})
+	e.EditPolicy(func(p *policyv1.Policy) {
+		p.Servers = append(p.Servers, &policyv1.Server{Name: "old", Resource: "https://mcp.acme.example/old", Scopes: []*policyv1.Scope{{Name: "old:read", Tools: []string{"get"}}}})
+	})
+	_, err := e.Admin.RevokeTokens(t.Context(), &adminv1.RevokeTokensRequest{Target: &adminv1.RevokeTokensRequest_Server{Server: "old"}})
+	e.Must(err)
+	e.EditPolicy(func(p *policyv1.Policy) { p.Servers = p.Servers[:len(p.Servers)-1] })
+	longAgo := timestamppb.New(time.Unix(1, 0))
+	if page, err := e.Admin.ListEvents(t.Context(), &adminv1.ListEventsRequest{Server: "old", Until: longAgo}); err != nil || len(page.Events) != 0 {
+		t.Errorf("got %v, %v", page, err)
+	}
+	_, err = e.Admin.ListEvents(t.Context(), &adminv1.ListEventsRequest{Server: "odl", Until: longAgo})
+	wantCode(t, "a server that never was", err, connect.CodeNotFound, "no server")
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -33,7 +34,7 @@ func (pastTime) Type() string   { return "time" }
 
 func (p pastTime) Set(text string) error {
 	for _, layout := range []string{time.RFC3339, time.DateTime, time.DateOnly} {
-		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+		if t, err := time.ParseInLocation(layout, text, time.Local); err == nil && timestamppb.New(t).IsValid() {
 			*p.to = timestamppb.New(t)
 			return nil
 		}
@@ -76,15 +77,14 @@ func (c *cli) auditList() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "list [--file [FILE...]]", Short: "List sign-ins, consents, refusals, revocations and admin actions, newest first", Args: cobra.ArbitraryArgs,
 		Long: "List the stored events of every replica, newest first. Issued tokens are too many to store, and are\n" +
-			"only in each replica's audit file. --file searches this replica's files, or the FILEs named, oldest\n" +
-			"first. It needs no server, so --user must then be an email or an id.",
+			"only in each replica's audit file. --file searches this replica's files, or the FILEs named.\n" +
+			"It needs no server, so --user must then be an email or an id.",
 		Example: "  emas audit list --user dana@acme.example --server tickets --since 48h\n  emas audit list --file --user dana@acme.example --since 1h",
 	}
 	c.eventFilters(cmd, request)
 	cmd.Flags().Var(pastTime{&request.Until}, "until", "only events before this time, date or while ago")
 	pageFlags(cmd, &request.PageSize, &request.PageToken)
 	inFiles := cmd.Flags().Bool("file", false, "search audit files, which also have the tokens issued")
-	cmd.MarkFlagsMutuallyExclusive("file", "page")
 	stored := c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
 		page, err := api.ListEvents(ctx, request)
 		if err != nil {
@@ -116,17 +116,17 @@ func (c *cli) searchAuditFiles(ctx context.Context, named []string, request *adm
 		return errors.New("with --file, --user must be an email or an id; `emas users show` gives both")
 	}
 	done := progress("Reading")
-	found, err := audit.Search(ctx, files, filter, limit)
+	found, err := audit.Search(ctx, files, filter, request.PageToken, limit)
 	if done(); err != nil {
 		return err
 	}
-	page := &adminv1.ListEventsResponse{}
+	page := &adminv1.ListEventsResponse{NextPageToken: found.Next}
 	for _, e := range found.Events {
 		page.Events = append(page.Events, e.Proto())
 	}
 	err = c.showEvents(page)
-	if len(found.Events) == limit {
-		note("There may be older ones; add --until " + found.Events[limit-1].Time.Format(time.RFC3339Nano))
+	if found.NoID {
+		note("No line has that email beside an id, and some events have only the id. `emas users show` gives it.")
 	}
 	if found.Unread > 0 {
 		note(fmt.Sprintf("Lines that could not be read: %d. `emas audit verify` finds them.", found.Unread))
@@ -196,6 +196,6 @@ func (c *cli) printEvent(e *adminv1.Event) error {
 	if err := cmp.Or(err, value.Compact()); err != nil {
 		return err
 	}
-	_, err = fmt.Println(value)
+	_, err = fmt.Fprintln(printableJSON{os.Stdout}, value)
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -59,6 +60,7 @@ type scriptCommand struct {
 var scriptCommands = map[string]scriptCommand{
 	"capture":   {"NAME FILE REGEXP", (*script).capture},
 	"replace":   {"FILE OLD NEW", (*script).replace},
+	"unescape":  {"NAME TEXT", (*script).unescape},
 	"json":      {"REGEXP", (*script).json},
 	"await":     {"FILE REGEXP", (*script).await},
 	"listening": {"ADDRESS", (*script).listening},
@@ -106,6 +108,13 @@ func (s *script) replace(args []string) error {
 		return errors.New("no match")
 	}
 	return os.WriteFile(s.MkAbs(args[0]), []byte(strings.ReplaceAll(text, args[1], args[2])), 0o600)
+}
+
+// unescape sets a variable to text that is written with Go's escapes.
+func (s *script) unescape(args []string) error {
+	text, err := strconv.Unquote(`"` + args[1] + `"`)
+	s.Setenv(args[0], text)
+	return err
 }
 
 // json requires stdout to be one JSON value and nothing else, which matches once it is compact.

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"os"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"text/tabwriter"
 	"time"
 	"unicode"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -33,6 +36,27 @@ func printable(s string) string {
 		}
 	}
 	return out.String()
+}
+
+// printableJSON takes whole JSON texts, and does for them what printable does.
+// Encoders leave DEL, C1 controls and bidi overrides as they are.
+type printableJSON struct{ to io.Writer }
+
+func (w printableJSON) Write(text []byte) (int, error) {
+	out := make([]byte, 0, len(text))
+	for _, r := range string(text) {
+		if unicode.IsGraphic(r) || r == '\n' { // a bare newline is never in a string
+			out = utf8.AppendRune(out, r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			out = fmt.Appendf(out, `\u%04x`, unit)
+		}
+	}
+	if _, err := w.to.Write(out); err != nil {
+		return 0, err
+	}
+	return len(text), nil
 }
 
 // say prints one line.
@@ -122,7 +146,7 @@ func (c *cli) show(response proto.Message, words func()) error {
 func printJSON[Value any](value Value) error {
 	text, err := json.Marshal(value, jsontext.WithIndent("  "))
 	if err == nil {
-		_, err = fmt.Printf("%s\n", text)
+		_, err = fmt.Fprintf(printableJSON{os.Stdout}, "%s\n", text)
 	}
 	return err
 }
@@ -146,7 +170,7 @@ func (c *cli) confirm(consequence string) error {
 // logger writes a long-running command's log to standard error.
 func (c *cli) logger() *slog.Logger {
 	if c.json {
-		return slog.New(slog.NewJSONHandler(os.Stderr, nil))
+		return slog.New(slog.NewJSONHandler(printableJSON{os.Stderr}, nil))
 	}
 	return slog.New(slog.NewTextHandler(os.Stderr, nil))
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -17,7 +18,7 @@ import (
 	"github.com/emas/emas/internal/store/boltstore"
 )
 
-func open(t *testing.T) (*audit.Log, *store.Store, *bytes.Buffer) {
+func open(t testing.TB) (*audit.Log, *store.Store, *bytes.Buffer) {
 	driver, err := boltstore.Open(filepath.Join(t.TempDir(), "emas.db"))
 	if err != nil {
 		t.Fatal(err)
@@ -106,6 +107,45 @@ func TestFiltersCombine(t *testing.T) {
 			if got := refs.String(); got != want {
 				t.Errorf("%+v: got %q, want %q", filter, got, want)
 			}
+		}
+	})
+}
+
+// Whatever a cursor is, paging from it gives the end of the filter's own list, and no other's events.
+func FuzzListFromAnyCursor(f *testing.F) {
+	log, db, _ := open(f)
+	for i := range 12 {
+		e := audit.Event{Person: []string{"dana", "sam"}[i%2], Server: []string{"tickets", "wiki", "mail"}[i%3]}
+		if err := db.Update(f.Context(), func(tx *store.Tx) error { return log.Record(tx, e) }); err != nil {
+			f.Fatal(err)
+		}
+	}
+	all, _, err := log.List(f.Context(), audit.Filter{}, "", 100)
+	_, middle, middleErr := log.List(f.Context(), audit.Filter{}, "", 5)
+	if err != nil || middleErr != nil || len(all) != 12 {
+		f.Fatal(len(all), err, middleErr)
+	}
+	for i, cursor := range []string{"", "", middle, middle[:9], "../sam/", "\x00", "\xff"} {
+		f.Add(cursor, uint8(i), i%2 == 0, i%3 == 0)
+	}
+	f.Fuzz(func(t *testing.T, from string, size uint8, byPerson, byServer bool) {
+		filter := audit.Filter{Person: map[bool]string{true: "dana"}[byPerson], Server: map[bool]string{true: "wiki"}[byServer]}
+		want := refsOf(slices.DeleteFunc(slices.Clone(all), func(e *audit.Event) bool {
+			return byPerson && e.Person != "dana" || byServer && e.Server != "wiki"
+		}))
+		var got []string
+		for cursor, pages := from, 0; pages == 0 || cursor != ""; pages++ {
+			page, next, err := log.List(t.Context(), filter, cursor, int(size)+1)
+			if err != nil || len(page) > int(size)+1 || pages > len(all) {
+				t.Fatalf("page %d has %d events, %v", pages, len(page), err)
+			}
+			got, cursor = append(got, refsOf(page)...), next
+		}
+		if from != "" {
+			want = want[max(len(want)-len(got), 0):]
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	})
 }
