@@ -70,6 +70,9 @@ func (a *API) Backup(ctx context.Context, _ *adminv1.BackupRequest, stream *conn
 		return a.Audit.Record(tx, by)
 	})
 	if err == nil {
+		err = stream.Send(nil) // the headers, so that the caller waits for a store that is slow to copy
+	}
+	if err == nil {
 		out := bufio.NewWriterSize(backupStream{stream}, 256<<10)
 		err = cmp.Or(backup.Write(ctx, out, db, a.Registry, a.Config.Issuer), out.Flush())
 	}

@@ -44,7 +44,7 @@ func New(baseURL, token string, transport http.RoundTripper) *Client {
 }
 
 func newClient(baseURL string, transport http.RoundTripper, token tokenSource) *Client {
-	h := &http.Client{Transport: bearer{token, transport}, CheckRedirect: noRedirects}
+	h := &http.Client{Transport: bearer{token, timeLimited{transport}}, CheckRedirect: noRedirects}
 	return &Client{
 		adminv1connect.NewAdminServiceClient(h, baseURL),
 		adminv1connect.NewGrantServiceClient(h, baseURL),
