@@ -56,6 +56,7 @@ type situation struct {
 	browse    func(*company, string) // it prints a URL to sign in at
 	until     string                 // it runs until interrupted, and prints this first
 	status    int                    // it may also exit with this, which means that it found differences
+	diff      string                 // and then it has printed this, which no error does
 }
 
 // situations are by a command's name, or by all of its words.
@@ -64,7 +65,7 @@ var situations = map[string]situation{
 	"clients accept":     {prepare: named("agent")},
 	"clients approve":    {prepare: (*company).editorDocument},
 	"clients secret":     {prepare: named("nightly")},
-	"contracts diff":     {prepare: func(c *company) { c.values["FILE"] = "tickets.json" }, status: 1},
+	"contracts diff":     {prepare: func(c *company) { c.values["FILE"] = "tickets.json" }, status: 1, diff: "added: delete_ticket"},
 	"curl":               {prepare: func(c *company) { c.variables = []string{"PLATFORM_JWT=" + c.MakeWorkload("nightly")} }},
 	"demo --keep":        {until: "Ctrl-C"},
 	"explain":            {prepare: (*company).refusal},

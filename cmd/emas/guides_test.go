@@ -116,7 +116,7 @@ func (c *company) run(line string) {
 	// There is no terminal to confirm at, and curl takes an HTTP error for success.
 	line = strings.NewReplacer("emas ", "emas --yes ", "curl ", "curl --silent --show-error --fail-with-body ").Replace(line)
 	status, output := c.shell(line, s)
-	if c.t.Logf("$ %s\n%.1500s", line, output); status != 0 && status != s.status {
+	if c.t.Logf("$ %s\n%.1500s", line, output); status != 0 && (status != s.status || !strings.Contains(output, s.diff)) {
 		c.t.Fatalf("the exit status is %d", status)
 	}
 }
