@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net/http"
 	"slices"
 
@@ -35,6 +36,30 @@ type Console struct {
 	Logger   *slog.Logger
 }
 
+var adminPages = map[string]func(*visit) error{
+	"GET /console/":                        notFound,
+	"GET /console/{$}":                     showOverview,
+	"GET /console/access":                  showMatrix,
+	"GET /console/people":                  showPeople,
+	"GET /console/people/{id}":             showPerson,
+	"GET /console/people/{id}/{action}":    confirmAction,
+	"POST /console/people/{id}/{action}":   takeAction,
+	"GET /console/leavers":                 showLeavers,
+	"GET /console/receipts":                showReceipts,
+	"GET /console/receipts/{id}":           showReceipt,
+	"GET /console/clients":                 showClientRequests,
+	"GET /console/servers":                 showServers,
+	"GET /console/servers/{name}":          showContract,
+	"POST /console/servers/{name}/pull":    pullContract,
+	"POST /console/servers/{name}/approve": approveContract,
+	"GET /console/policy":                  showHistory,
+	"GET /console/explain":                 showExplanation,
+	"GET /console/audit":                   showAudit,
+}
+
+// Pages returns the pattern of each page that needs a signed-in admin.
+func Pages() []string { return slices.Sorted(maps.Keys(adminPages)) }
+
 // Register adds the console to the admin listener's mux.
 func (c *Console) Register(mux *http.ServeMux) {
 	mux.Handle("GET /{$}", http.RedirectHandler(Path, http.StatusSeeOther))
@@ -43,26 +68,7 @@ func (c *Console) Register(mux *http.ServeMux) {
 	mux.Handle("GET /console/sign-in", c.open(c.signIn))
 	mux.Handle("GET "+policy.ConsoleCallback, c.open(c.callback))
 	mux.Handle("POST /console/sign-out", c.open(c.signOut))
-	for pattern, page := range map[string]func(*visit) error{
-		"GET /console/":                        notFound,
-		"GET /console/{$}":                     showOverview,
-		"GET /console/access":                  showMatrix,
-		"GET /console/people":                  showPeople,
-		"GET /console/people/{id}":             showPerson,
-		"GET /console/people/{id}/{action}":    confirmAction,
-		"POST /console/people/{id}/{action}":   takeAction,
-		"GET /console/leavers":                 showLeavers,
-		"GET /console/receipts":                showReceipts,
-		"GET /console/receipts/{id}":           showReceipt,
-		"GET /console/clients":                 showClientRequests,
-		"GET /console/servers":                 showServers,
-		"GET /console/servers/{name}":          showContract,
-		"POST /console/servers/{name}/pull":    pullContract,
-		"POST /console/servers/{name}/approve": approveContract,
-		"GET /console/policy":                  showHistory,
-		"GET /console/explain":                 showExplanation,
-		"GET /console/audit":                   showAudit,
-	} {
+	for pattern, page := range adminPages {
 		mux.Handle(pattern, c.open(c.signedIn(page)))
 	}
 }

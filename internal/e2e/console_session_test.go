@@ -28,6 +28,10 @@ import (
 func startConsole(t *testing.T, o emastest.Options) (*emastest.Env, string) {
 	t.Helper()
 	e := emastest.Start(t, o)
+	return e, addAdmins(e)
+}
+
+func addAdmins(e *emastest.Env) (console string) {
 	e.EditPolicy(func(p *policyv1.Policy) {
 		for _, admin := range [][2]string{{"owner", "noor"}, {"viewer", "sam"}} {
 			p.Roles = append(p.Roles, &policyv1.Role{
@@ -36,13 +40,13 @@ func startConsole(t *testing.T, o emastest.Options) (*emastest.Env, string) {
 			})
 		}
 	})
-	return e, config.AdminURL(e.Config) + "/console/"
+	return config.AdminURL(e.Config) + "/console/"
 }
 
-func consoleBrowser(t *testing.T, e *emastest.Env, console string, who idptest.User) *sandbox.Browser {
+func consoleBrowser(t testing.TB, e *emastest.Env, console string, who idptest.User) *sandbox.Browser {
 	t.Helper()
 	b := sandbox.NewBrowser(who.Subject)
-	back, err := b.Authorize(t.Context(), console+"sign-in?next=people")
+	back, err := b.Authorize(t.Context(), console+"sign-in?next="+url.QueryEscape("people?q="+who.Email))
 	e.Must(err)
 	page, err := b.Open(t.Context(), back.String())
 	if e.Must(err); page.Status != http.StatusOK || !strings.Contains(page.Text("content"), who.Email) {

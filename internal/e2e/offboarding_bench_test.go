@@ -3,7 +3,6 @@ package e2e
 import (
 	"crypto/rand"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -13,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/emas/emas/idp/idptest"
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/metadata"
@@ -114,67 +112,4 @@ func webhookToRefusal(b *testing.B, refreshing int) {
 	b.ReportMetric(float64(issued.Load())/b.Elapsed().Seconds(), "tokens/s")
 	reportPercentiles(b, "refused", refused)
 	reportPercentiles(b, "confirmed", confirmed)
-}
-
-// provisionMany creates n SCIM users, as several of a provider's workers would.
-func (c company) provisionMany(n int) []string {
-	const workers = 32
-	ids := make([]string, n)
-	var working sync.WaitGroup
-	for w := range workers {
-		working.Go(func() {
-			for i := w; i < n; i += workers {
-				name := strings.ToLower(rand.Text())
-				ids[i] = c.provision(idptest.User{Subject: name, Email: name + "@acme.example", EmployeeNumber: name})
-			}
-		})
-	}
-	working.Wait()
-	return ids
-}
-
-// BenchmarkSCIM takes the same steps in a small and a large directory, with
-// half of everyone in one group. Use -benchtime 100x.
-func BenchmarkSCIM(b *testing.B) {
-	for _, store := range []string{"bbolt", "redis"} {
-		for _, people := range []int{1000, 100_000} {
-			b.Run(fmt.Sprintf("%s/%d", store, people), func(b *testing.B) { benchmarkSCIM(b, store == "redis", people) })
-		}
-	}
-}
-
-func benchmarkSCIM(b *testing.B, redis bool, people int) {
-	c := startCompany(b, emastest.Options{Redis: redis, Configure: groupsFromSCIM})
-	took := map[string]time.Duration{}
-	perItem := func(name string, items int, step func()) {
-		start := time.Now()
-		step()
-		took[name] += time.Since(start) / time.Duration(items)
-	}
-	var ids []string
-	var group string
-	perItem("load-person", people, func() { ids = c.provisionMany(people) })
-	perItem("load-member", people/2, func() { group = c.createGroup("support-team", ids[:people/2]...) })
-	report := func(rounds int) {
-		for name, total := range took {
-			b.ReportMetric(float64(total.Microseconds())/float64(rounds), name+"-µs")
-		}
-		clear(took)
-	}
-	loaded := maps.Clone(took)
-	clear(took)
-	round := 0
-	for ; b.Loop(); round++ {
-		id := ids[round%(people/2)]
-		perItem("remove-member", 1, func() { c.patch(group, `{"op":"Remove","path":"members","value":`+memberList(id)+`}`) })
-		perItem("add-member", 1, func() { c.patch(group, `{"op":"Add","path":"members","value":`+memberList(id)+`}`) })
-		perItem("rename-group", 1, func() { c.patch(group, fmt.Sprintf(`{"op":"Replace","path":"displayName","value":"team-%d"}`, round)) })
-		perItem("deactivate", 1, func() { c.patch("/Users/"+id, `{"op":"Replace","path":"active","value":"False"}`) })
-		perItem("last-page", 1, func() { c.OK(c.scim(http.MethodGet, fmt.Sprintf("/Users?startIndex=%d", people-99), "")) })
-	}
-	report(round)
-	took = loaded
-	perItem("clear-member", people/2, func() { c.patch(group, `{"op":"remove","path":"members"}`) })
-	report(1)
-	b.ReportMetric(0, "ns/op")
 }

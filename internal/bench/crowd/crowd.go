@@ -23,6 +23,8 @@ type Size struct {
 	// Revocations is how many of the people have just lost a group. Guards hold
 	// a cutoff for each, and their grants live on.
 	Revocations int
+	// Leavers is how many more people have been offboarded, each with a receipt that a guard of every server confirmed.
+	Leavers int
 }
 
 // Design is the size that emas is designed for, with 500,000 grants and 5,000 roles.

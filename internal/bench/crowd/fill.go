@@ -3,6 +3,7 @@ package crowd
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -22,6 +23,7 @@ import (
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/grant"
 	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/server"
@@ -56,6 +58,9 @@ func (s Size) Fill(ctx context.Context, cfg *configv1.Config) error {
 		if err := workers.Wait(); err != nil {
 			return err
 		}
+		if err := f.offboard(ctx); err != nil {
+			return err
+		}
 		return held.flush(ctx)
 	})
 }
@@ -77,7 +82,7 @@ func (f *filler) furnish(ctx context.Context) (*registry.State, error) {
 	for n := range f.Servers {
 		c, err := Contract(Resource(n), toolsPerServer)
 		if err == nil {
-			err = f.Registry.ApproveContract(ctx, admin, c)
+			err = errors.Join(f.Registry.NoteContract(ctx, admin.Actor, c), f.Registry.ApproveContract(ctx, admin, c))
 		}
 		if err != nil {
 			return nil, err
@@ -109,6 +114,32 @@ func (f *filler) add(ctx context.Context, n int) error {
 		}
 		return err
 	})
+}
+
+func (f *filler) offboard(ctx context.Context) (err error) {
+	if f.Leavers == 0 {
+		return nil
+	}
+	book, guards, receipts := f.Directory.Receipts(), make([]receipt.Guard, f.Servers), make([]string, f.Leavers)
+	for n := range guards {
+		guards[n] = receipt.Guard{Resource: Resource(n), ID: rand.Text(), Name: Server(n) + "-guard", Mode: "gateway"}
+		err = errors.Join(err, book.Attend(ctx, guards[n]))
+	}
+	for n := range receipts {
+		cause := receipt.Cause{Source: "webhook:hr", Event: "employee.terminated", Received: time.Now()}
+		if err := errors.Join(err, f.add(ctx, f.People+n)); err != nil {
+			return err
+		}
+		out, err := f.Directory.Report(ctx, cause, directory.Signal{Action: directory.Leave, Who: directory.Named(f.Person(f.People + n).Email)})
+		if err != nil {
+			return err
+		}
+		receipts[n] = out.Receipt.Id
+	}
+	for _, g := range guards {
+		err = errors.Join(err, book.Confirm(ctx, g, receipts))
+	}
+	return err
 }
 
 func (f *filler) provision(ctx context.Context, u idptest.User) error {
