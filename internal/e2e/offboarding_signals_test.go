@@ -127,7 +127,7 @@ var hrVendors = map[string]func(u idptest.User, now time.Time) (string, []string
 
 func withEverySignal(cfg *configv1.Config) {
 	for vendor := range hrVendors {
-		cfg.Webhooks = append(cfg.Webhooks, &configv1.Webhook{Name: vendor, Type: vendor, Secret: "the next secret", OtherSecrets: []string{signalSecret}})
+		cfg.Webhooks = append(cfg.Webhooks, &configv1.Webhook{Name: vendor, Type: vendor, Secret: "the next secret, which is not yet used", OtherSecrets: []string{signalSecret}})
 	}
 	cfg.IdentityProviders[0].Signals = &configv1.Signals{EventHookSecret: signalSecret, GlobalTokenRevocation: true}
 }

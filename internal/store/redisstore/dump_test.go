@@ -41,7 +41,7 @@ func TestADumpThatLosesItsMomentFails(t *testing.T) {
 			server.Kill()
 			server.Start()
 			need.Eventually(t, "Redis is back", func() bool { return d.Sweep(t.Context()) == nil })
-			return nil
+			return d.Commit(t.Context(), create("after", false))
 		},
 	} {
 		if err := d.Dump(t.Context(), upset); err == nil || !strings.Contains(err.Error(), want) {
