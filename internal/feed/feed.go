@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"runtime"
 	"slices"
 	"time"
 
@@ -37,6 +38,8 @@ type Service struct {
 	Logger   *slog.Logger
 	// Draining is closed to send every guard to another replica.
 	Draining <-chan struct{}
+
+	snapshots snapshots
 }
 
 // Handler returns the service's path and handler.
@@ -115,9 +118,8 @@ type watcher struct {
 	// What the guard has been sent.
 	revision uint64
 	rules    *feedv1.Rules
-	resource string
-	version  uint32 // of the policy
-	approval uint64 // the revision that approved the tools in rules
+	told     *policy.Server // whose concerns decided its cutoffs
+	approval uint64         // the revision that approved the tools in rules
 }
 
 // beat vouches that the guard is up to date, which takes a read of the store.
@@ -142,15 +144,18 @@ func (w *watcher) update(evenIfEmpty bool) error {
 	if err != nil {
 		return err
 	}
-	concerns := func(t revocation.Target) bool { return state.Policy.Concerns(server, t.Server) }
-	if server.Resource != w.resource {
+	moved := w.told == nil || server.Resource != w.told.Resource
+	if moved {
 		receipts = w.Registry.Journal.RecentReceipts() // before the snapshot, which must cover them
 	}
 	// A new policy may make other servers' cutoffs this one's concern.
-	if server.Resource != w.resource || state.PolicyVersion != w.version {
-		w.resource, w.version, cutoffs = server.Resource, state.PolicyVersion, w.Registry.Journal.Revoked.Snapshot(concerns)
+	if moved || server.HasNewCallers(w.told) {
+		shared := w.snapshots.take(w.Registry.Journal)
+		defer runtime.KeepAlive(shared) // for the next guard, while this one is being sent it
+		cutoffs = shared.cutoffs
 	}
-	cutoffs = slices.DeleteFunc(cutoffs, func(c revocation.Cutoff) bool { return !concerns(c.Target) })
+	w.told = server
+	concerns := func(c revocation.Cutoff) bool { return state.Policy.Concerns(server, c.Target.Server) }
 
 	message := &feedv1.WatchResponse{}
 	for _, r := range receipts {
@@ -167,10 +172,10 @@ func (w *watcher) update(evenIfEmpty bool) error {
 			w.rules, message.Rules = rules, rules
 		}
 	}
-	if message.Rules == nil && len(cutoffs)+len(message.Receipts) == 0 && !evenIfEmpty {
+	if message.Rules == nil && len(message.Receipts) == 0 && !evenIfEmpty && !slices.ContainsFunc(cutoffs, concerns) {
 		return nil
 	}
-	return w.send(message, cutoffs)
+	return w.send(message, cutoffs, concerns)
 }
 
 func ready(p *journal.Position) bool {
@@ -182,24 +187,29 @@ func ready(p *journal.Position) bool {
 	}
 }
 
-// send sends the message with the cutoffs, in as many parts as they need.
-func (w *watcher) send(message *feedv1.WatchResponse, cutoffs []revocation.Cutoff) error {
+// send sends the message with the cutoffs that concern the guard, in as many parts as they need.
+func (w *watcher) send(message *feedv1.WatchResponse, cutoffs []revocation.Cutoff, concerns func(revocation.Cutoff) bool) error {
 	receipts := message.Receipts // they go with the last part, when all is in force
-	for message.Receipts = nil; ; {
-		n := min(len(cutoffs), cutoffsPerMessage)
-		for _, c := range cutoffs[:n] {
-			message.Cutoffs = append(message.Cutoffs, c.Proto())
+	message.Receipts = nil
+	for _, c := range cutoffs {
+		if !concerns(c) {
+			continue
 		}
-		cutoffs = cutoffs[n:]
-		if message.More = len(cutoffs) > 0; !message.More {
-			message.Receipts = receipts
+		if message.More = len(message.Cutoffs) == cutoffsPerMessage; message.More {
+			if err := w.sendPart(message); err != nil {
+				return err
+			}
+			message = &feedv1.WatchResponse{}
 		}
-		if err := w.connection.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
-			return err
-		}
-		if err := w.stream.Send(message); err != nil || !message.More {
-			return err
-		}
-		message = &feedv1.WatchResponse{}
+		message.Cutoffs = append(message.Cutoffs, c.Proto())
 	}
+	message.Receipts = receipts
+	return w.sendPart(message)
+}
+
+func (w *watcher) sendPart(message *feedv1.WatchResponse) error {
+	if err := w.connection.SetWriteDeadline(time.Now().Add(sendTimeout)); err != nil {
+		return err
+	}
+	return w.stream.Send(message)
 }

@@ -53,6 +53,19 @@ func (p *Policy) Concerns(s *Server, resource string) bool {
 	return resource == "" || resource == s.Resource || s.callers[resource]
 }
 
+// HasNewCallers reports whether the cutoffs of some other server concern this one, and did not before.
+func (s *Server) HasNewCallers(before *Server) bool {
+	if s == before {
+		return false
+	}
+	for resource := range s.callers {
+		if !before.callers[resource] {
+			return true
+		}
+	}
+	return false
+}
+
 // ClientIDThere returns a client's id at an external server, or "" if it has none.
 func (s *Server) ClientIDThere(c *Client) string {
 	if id := s.External.GetClientIds()[c.Name]; id != "" || !uri.IsDocumentID(c.ID) {

@@ -145,15 +145,13 @@ func (s *Set) endsLink(c *token.Claims, l token.Link) bool {
 		})
 }
 
-// Snapshot returns the cutoffs whose targets keep accepts.
-func (s *Set) Snapshot(keep func(Target) bool) []Cutoff {
+// Snapshot returns all the cutoffs.
+func (s *Set) Snapshot() []Cutoff {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
-	var cutoffs []Cutoff
+	cutoffs := make([]Cutoff, 0, len(s.cutoffs))
 	for t, b := range s.cutoffs {
-		if keep(t) {
-			cutoffs = append(cutoffs, Cutoff{t, b.below, b.expires})
-		}
+		cutoffs = append(cutoffs, Cutoff{t, b.below, b.expires})
 	}
 	return cutoffs
 }
