@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -33,8 +34,6 @@ type header struct {
 	Format int       `json:"emas_backup"`
 	Issuer string    `json:"issuer"`
 	Taken  time.Time `json:"taken"`
-	// Registry is from before the items were read, so the policy that it names is among them.
-	Registry []byte `json:"registry"`
 }
 
 // A line is a [store.Item] or, if it has a MAC, the trailer.
@@ -57,31 +56,33 @@ func writeLine[Line header | line](w io.Writer, l Line) error {
 // Write streams a backup of a store that may be in use.
 func Write(ctx context.Context, w io.Writer, s *store.Store, reg *registry.Registry, issuer string) error {
 	taken := time.Now().UTC()
-	state, err := reg.Current(ctx)
-	if err != nil {
-		return err
-	}
-	exported, err := state.Export()
-	if err != nil {
+	if _, err := reg.Current(ctx); err != nil { // a store that has lost data is not worth copying
 		return err
 	}
 	zipped, _ := gzip.NewWriterLevel(w, gzip.BestSpeed) // the level is valid
 	digest := sha256.New()
 	out := io.MultiWriter(zipped, digest)
-	if err := writeLine(out, header{format, issuer, taken, exported}); err != nil {
+	if err := writeLine(out, header{format, issuer, taken}); err != nil {
 		return err
 	}
-	err = s.Dump(ctx, func(i store.Item) error {
-		if i.Index == "" && i.Name == registry.RecordKey() {
-			return nil
+	var stored []byte
+	err := s.Dump(ctx, func(i store.Item) error {
+		if isRegistry(i) {
+			stored = slices.Clone(i.Value)
 		}
 		return writeLine(out, line{Index: i.Index, Name: []byte(i.Name), Value: i.Value, Expires: i.Expires})
 	})
 	if err != nil {
 		return err
 	}
-	return cmp.Or(writeLine(zipped, line{MAC: state.Keys.MAC(macPurpose, hex.EncodeToString(digest.Sum(nil)))}), zipped.Close())
+	ring, err := reg.KeysIn(stored) // which may have been replaced since
+	if err != nil {
+		return err
+	}
+	return cmp.Or(writeLine(zipped, line{MAC: ring.MAC(macPurpose, hex.EncodeToString(digest.Sum(nil)))}), zipped.Close())
 }
+
+func isRegistry(i store.Item) bool { return i.Index == "" && i.Name == registry.RecordKey() }
 
 // A Summary describes a whole backup.
 type Summary struct {
@@ -121,7 +122,7 @@ func read(file io.Reader, each func(store.Item) error) (*Summary, error) {
 	if h.Format != format {
 		return nil, fmt.Errorf("the backup is in format %d, which a newer emas wrote; upgrade this one", h.Format)
 	}
-	s := &Summary{Issuer: h.Issuer, Taken: h.Taken, registry: h.Registry}
+	s := &Summary{Issuer: h.Issuer, Taken: h.Taken}
 	for s.mac == "" {
 		digest.Write(lines.Bytes())
 		digest.Write([]byte{'\n'})
@@ -129,14 +130,18 @@ func read(file io.Reader, each func(store.Item) error) (*Summary, error) {
 		if !lines.Scan() || json.Unmarshal(lines.Bytes(), &l) != nil {
 			return nil, errDamaged
 		}
-		if s.mac = l.MAC; s.mac == "" {
+		item := store.Item{Index: l.Index, Name: string(l.Name), Value: l.Value, Expires: l.Expires}
+		switch s.mac = l.MAC; {
+		case isRegistry(item):
+			s.registry = item.Value
+		case s.mac == "":
 			s.Items++
-			if err := each(store.Item{Index: l.Index, Name: string(l.Name), Value: l.Value, Expires: l.Expires}); err != nil {
+			if err := each(item); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if lines.Scan() || lines.Err() != nil { // gzip's checksum comes last
+	if lines.Scan() || lines.Err() != nil || s.registry == nil { // gzip's checksum comes last
 		return nil, errDamaged
 	}
 	s.digest = hex.EncodeToString(digest.Sum(nil))

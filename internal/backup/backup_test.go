@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"context"
 	"encoding/base64"
+	"errors"
 	"io"
 	"log/slog"
 	"path/filepath"
@@ -20,6 +21,7 @@ import (
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/store"
 	"github.com/emas/emas/internal/store/boltstore"
+	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
 var quiet = slog.New(slog.DiscardHandler)
@@ -148,6 +150,39 @@ func TestAnInterruptedRestoreIsNotServedAndCanBeRepeated(t *testing.T) {
 		}
 	}
 	refused(t, open(file).Begin(t.Context(), db), "already has data")
+}
+
+// A lateDump lets something happen just before its moment.
+type lateDump struct {
+	store.Driver
+	first func()
+}
+
+func (d lateDump) Dump(ctx context.Context, each func(store.Item) error) error {
+	d.first()
+	return d.Driver.Dump(ctx, each)
+}
+
+func TestPolicyAndKeysAreOfTheSameMomentAsTheRest(t *testing.T) {
+	t.Parallel()
+	ctx, master := t.Context(), newMaster(t)
+	db, log := newStore(t, 0)
+	reg, err := registry.Open(ctx, db, log, master, policy.Deployment{}, quiet)
+	must(t, err)
+	var file bytes.Buffer
+	must(t, backup.Write(ctx, &file, &store.Store{Driver: lateDump{db.Driver, func() {
+		_, err := reg.ApplyPolicy(ctx, audit.Event{}, policy.Admin{BreakGlass: true}, &policyv1.Policy{Roles: []*policyv1.Role{{Name: "late"}}}, nil)
+		must(t, errors.Join(err, reg.WithdrawKeys(ctx, audit.Event{}, true)))
+	}}}, reg, "https://auth.example"))
+
+	b, err := backup.Open(bytes.NewReader(file.Bytes()), master)
+	must(t, err)
+	db, log = newStore(t, 0)
+	must(t, errors.Join(b.Begin(ctx, db), b.Restore(ctx, db, log, noMending, func(int) {})))
+	reg, err = registry.Open(ctx, db, log, master, policy.Deployment{}, quiet)
+	if must(t, err); len(reg.Cached().Policy.Doc.Roles) != 1 {
+		t.Errorf("the policy is %v", reg.Cached().Policy.Doc)
+	}
 }
 
 func FuzzOpen(f *testing.F) {

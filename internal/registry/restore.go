@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/emas/emas/internal/audit"
 	"github.com/emas/emas/internal/keys"
 	"github.com/emas/emas/internal/revocation"
@@ -30,30 +28,36 @@ func refuseIfIn[Record any](tx *store.Tx, table store.Table[Record], refusal err
 	return cmp.Or(err, refusal)
 }
 
-// RecordKey is where the store keeps the registry. A backup has [State.Export] in its place.
+// RecordKey is where the store keeps the registry. It is for [NewRestore], and is not to be copied.
 func RecordKey() string { return records.Key(recordID) }
 
-// Export returns the registry for [NewRestore]. Its keys stay sealed.
-func (s *State) Export() ([]byte, error) { return json.Marshal(s.record) }
-
-// A Restore puts an exported registry into an empty store.
+// A Restore puts a backup's registry into an empty store.
 type Restore struct {
-	// Keys is the ring as it was exported and, after Finish, the one in force.
+	// Keys is the ring as it was in the backup and, after Finish, the one in force.
 	Keys *keys.Ring
 
 	record record
 	master *keys.Master
 }
 
-// NewRestore reads an exported registry, and refuses one that master does not open.
-func NewRestore(exported []byte, master *keys.Master) (*Restore, error) {
-	r := &Restore{master: master}
-	if err := json.Unmarshal(exported, &r.record); err != nil {
+// NewRestore reads a registry's stored value, and refuses one that master does not open.
+func NewRestore(value []byte, master *keys.Master) (*Restore, error) {
+	stored, err := records.Decode(value)
+	if err != nil {
 		return nil, fmt.Errorf("read the registry: %w", err)
 	}
-	var err error
+	r := &Restore{record: *stored, master: master}
 	r.Keys, err = keys.OpenRing(master, r.record.Keys)
 	return r, err
+}
+
+// KeysIn opens the keys in a registry's stored value.
+func (r *Registry) KeysIn(value []byte) (*keys.Ring, error) {
+	read, err := NewRestore(value, r.master)
+	if err != nil {
+		return nil, err
+	}
+	return read.Keys, nil
 }
 
 // ErrNotEmpty refuses a restore that would mix two stores.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -35,14 +36,18 @@ func (t Table[Record]) Get(tx *Tx, id string) (*Record, error) {
 	if err := tx.Load(key); err != nil {
 		return nil, err
 	}
-	value := tx.values[key]
+	return t.Decode(tx.values[key])
+}
+
+// Decode returns the record in a value as a driver holds it, or [ErrNotFound].
+func (t Table[Record]) Decode(value []byte) (*Record, error) {
 	if value == nil {
 		return nil, ErrNotFound
 	}
 	if len(value) < headerEnd || value[0] != format {
 		return nil, fmt.Errorf("a record in %s is not in format %d; if a newer emas wrote it, upgrade this one", t, format)
 	}
-	if expires := int64(binary.BigEndian.Uint64(value[versionEnd:])); expires != 0 && expires <= time.Now().UnixMilli() {
+	if expires := expiryOf(value); !expires.IsZero() && !expires.After(time.Now()) {
 		return nil, ErrNotFound
 	}
 	record := new(Record)
@@ -50,6 +55,13 @@ func (t Table[Record]) Get(tx *Tx, id string) (*Record, error) {
 		return nil, fmt.Errorf("decode a record in %s: %w", t, err)
 	}
 	return record, nil
+}
+
+func expiryOf(value []byte) time.Time {
+	if millis := int64(binary.BigEndian.Uint64(value[versionEnd:])); millis != 0 {
+		return time.UnixMilli(millis)
+	}
+	return time.Time{}
 }
 
 // GetOrZero is Get, but a missing record is an empty one.
@@ -93,6 +105,17 @@ func (t Table[Record]) Put(tx *Tx, id string, record *Record, expires time.Time)
 	value = binary.BigEndian.AppendUint64(value, uint64(Millis(expires)))
 	tx.write(Write{Key: t.Key(id), Value: append(value, body...), Expires: expires})
 	return nil
+}
+
+// UndoOnDoubt is for a record that has been read and is about to be put. If the commit
+// fails in a way that may still have written it, it is put back, unless it has changed again.
+func (t Table[Record]) UndoOnDoubt(tx *Tx, id string) {
+	key := t.Key(id)
+	before := tx.values[key]
+	tx.OnDoubt(func() {
+		undo := &Batch{Checks: []Check{{key, tx.values[key][:versionEnd]}}, Writes: []Write{{key, before, expiryOf(before)}}}
+		_ = tx.driver.Commit(context.WithoutCancel(tx.ctx), undo) // the caller gets the first error
+	})
 }
 
 // Delete removes a record.

@@ -166,19 +166,34 @@ func (p *dump) passIndex(ctx context.Context, index string) error {
 		if err != nil || len(names) == 0 {
 			return err
 		}
-		expiries, err := p.primary.ZMScore(ctx, p.expiryKey(index), names...).Result()
+		items, err := p.members(ctx, index, names)
 		if err != nil {
 			return err
-		}
-		items := make([]store.Item, len(names))
-		for i, name := range names {
-			items[i] = store.Item{Index: index, Name: name, Expires: int64(expiries[i])}
 		}
 		if err := p.passUnchanged(ctx, items); err != nil {
 			return err
 		}
 		after = names[len(names)-1]
 	}
+}
+
+// members adds the expiries. A sweep leaves no note, so it then drops those that have been swept, which would seem to have none.
+func (p *dump) members(ctx context.Context, index string, names []string) (items []store.Item, err error) {
+	pipe, command := p.primary.Pipeline(), arguments{"zmscore", p.indexKey(index)}
+	for _, name := range names {
+		command = append(command, name)
+	}
+	expiries, scores := pipe.ZMScore(ctx, p.expiryKey(index), names...), pipe.Do(ctx, command...)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, err
+	}
+	present, err := scores.Slice()
+	for i, score := range present {
+		if score != nil {
+			items = append(items, store.Item{Index: index, Name: names[i], Expires: int64(expiries.Val()[i])})
+		}
+	}
+	return items, err
 }
 
 // passNotes takes fields and their notes in turn.
