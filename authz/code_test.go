@@ -7,14 +7,18 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/go-jose/go-jose/v4"
+	"github.com/redis/go-redis/v9"
 	"golang.org/x/oauth2"
 
 	"github.com/emas/emas/internal/emastest"
+	"github.com/emas/emas/internal/need"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/metadata"
+	configv1 "github.com/emas/emas/proto/emas/config/v1"
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
@@ -199,4 +203,28 @@ func TestMalformedTokenRequests(t *testing.T) {
 	e.Refused(send(http.MethodPost, "?"+good, form, ""), "invalid_client")
 	wantIn(t, e.Refused(send(http.MethodPost, "", form, good+"&x="+strings.Repeat("a", 64<<10)), "invalid_request").Description, "64 KiB")
 	want(t, "GET", send(http.MethodGet, "?"+good, form, "").Status, http.StatusMethodNotAllowed)
+}
+
+func TestACodeThatNoReplicaConfirmedCanBeTriedAgain(t *testing.T) {
+	t.Parallel()
+	e := emastest.Start(t, emastest.Options{Redis: true})
+	client := redis.NewClient(&redis.Options{Addr: e.Redis.Addr})
+	defer client.Close()
+	e.Must(client.ConfigSet(t.Context(), "repl-diskless-sync-delay", "0").Err())
+	addReplica := func() *need.RedisServer {
+		replica := need.Redis(t, need.ReplicaOf(e.Redis.Addr)...)
+		need.Eventually(t, "the replica follows", func() bool { return client.Wait(t.Context(), 1, time.Millisecond).Val() == 1 })
+		return replica
+	}
+	replica := addReplica()
+	e.Reconfigure(func(cfg *configv1.Config) { cfg.Redis.Replicas = new(uint32(1)) })
+	flow := e.Flow(dana)
+	redemption := flow.Redemption(flow.Code())
+
+	replica.Kill()
+	e.Refused(e.Token(redemption), "temporarily_unavailable")
+	addReplica()
+	tokens := e.OK(e.Token(redemption))
+	e.OK(e.Refresh(tokens.RefreshToken))
+	e.Refused(e.Token(redemption), "invalid_grant")
 }

@@ -63,6 +63,7 @@ func (s *Service) Approve(tx *store.Tx, r *Request, g *Grant, event audit.Event)
 		event.Reason = "approved holding both separated labels until " + g.ApprovedUntil.UTC().Format(time.RFC3339)
 	}
 	remembered := &consent{r.Server.Expand(g.Scopes), r.Person.Epoch}
+	tx.Replicate()
 	return errors.Join(
 		g.save(tx),
 		consents.Put(tx, consentID(g.Person, g.Client, g.Resource, g.RedirectURI), remembered, time.Now().Add(consentLifetime)),

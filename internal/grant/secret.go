@@ -88,6 +88,8 @@ func (s *Service) Rotate(tx *store.Tx, p Presented, access *Access) error {
 		}
 	case p.IsCode():
 		byPerson.Add(tx, g.indexEntry(), g.Expires)
+		tx.Replicate()               // a refresh token outlives a lost rotation, but not a lost redemption
+		grants.UndoOnDoubt(tx, g.ID) // the client gets no token then, and its next try is no replay
 	default:
 		s.noteRotation(g, p.Generation, now.UnixMilli())
 	}

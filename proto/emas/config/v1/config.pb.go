@@ -338,8 +338,8 @@ type Redis struct {
 	Tls bool `protobuf:"varint,6,opt,name=tls,proto3" json:"tls,omitempty"`
 	// Starts every key, so that deployments can share a Redis. Default: emas.
 	Prefix string `protobuf:"bytes,7,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	// How many Redis replicas must hold a revocation or a policy change before
-	// it is acknowledged. Default: 1 with sentinel or cluster, otherwise 0.
+	// How many Redis replicas must hold a revocation, a policy change or a sign-in
+	// before it is acknowledged. Default: 1 with sentinel or cluster, otherwise 0.
 	Replicas *uint32 `protobuf:"varint,8,opt,name=replicas,proto3,oneof" json:"replicas,omitempty"`
 	// The ACL user at the sentinels.
 	SentinelUsername string `protobuf:"bytes,9,opt,name=sentinel_username,json=sentinelUsername,proto3" json:"sentinel_username,omitempty"`
