@@ -60,6 +60,7 @@ func (a *API) Register(mux *http.ServeMux) {
 	a.verifier, a.breakGlassPace = token.NewVerifier(a.Config.Issuer), limit.New(1/(15*time.Minute).Seconds(), 1)
 	options := connect.WithHandlerOptions(
 		connect.WithReadMaxBytes(policy.MaxSize),
+		connect.WithCompressMinBytes(1<<20), // above the parts of a backup, which is compressed already
 		connect.WithInterceptors(connect.UnaryInterceptorFunc(a.explainErrors)),
 	)
 	mount := func(path string, handler http.Handler) { mux.Handle(path, a.authorize(handler)) }

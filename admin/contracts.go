@@ -53,13 +53,6 @@ func (a *API) PullContract(ctx context.Context, r *adminv1.PullContractRequest) 
 	}, a.Registry.NoteContract(ctx, prober.By.Actor, live)
 }
 
-func (a *API) contracts(ctx context.Context, resource string) (approved, seen registry.Contract, err error) {
-	if approved, err = a.Registry.ApprovedContract(ctx, resource); err == nil {
-		seen, err = a.Registry.SeenContract(ctx, resource)
-	}
-	return approved, seen, err
-}
-
 // GetContract implements the RPC.
 func (a *API) GetContract(ctx context.Context, r *adminv1.GetContractRequest) (*adminv1.GetContractResponse, error) {
 	c := callFrom(ctx)
@@ -67,7 +60,7 @@ func (a *API) GetContract(ctx context.Context, r *adminv1.GetContractRequest) (*
 	if err != nil {
 		return nil, err
 	}
-	approved, seen, err := a.contracts(ctx, server.Resource)
+	approved, seen, err := a.Registry.Contracts(ctx, server.Resource)
 	if err != nil {
 		return nil, err
 	}

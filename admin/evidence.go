@@ -56,7 +56,7 @@ func (a *API) CheckServer(ctx context.Context, r *adminv1.CheckServerRequest) (*
 func (a *API) factsOf(ctx context.Context, server *policy.Server) (f report.Facts, err error) {
 	tx := a.Directory.Store.View(ctx)
 	f.Server, f.Lifetime = server, cmp.Or(server.AccessTokenLifetime, a.Config.Lifetimes.AccessToken).AsDuration()
-	if f.Approved, f.Seen, err = a.contracts(ctx, server.Resource); err != nil {
+	if f.Approved, f.Seen, err = a.Registry.Contracts(ctx, server.Resource); err != nil {
 		return f, err
 	}
 	if f.Usage, err = usage.Of(tx, server.Resource); err != nil {
@@ -74,7 +74,7 @@ func (a *API) GetReport(ctx context.Context, r *adminv1.GetReportRequest) (*admi
 			names = append(names, s.Name)
 		}
 	}
-	receipts, _, err := a.Directory.Receipts().List(ctx, "", "", report.Receipts)
+	offboardings, err := a.Directory.Receipts().Offboardings(ctx, report.Receipts)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (a *API) GetReport(ctx context.Context, r *adminv1.GetReportRequest) (*admi
 		if err != nil {
 			return nil, err
 		}
-		known.Receipts, known.Now = receipts, response.Time.AsTime()
+		known.Offboardings, known.Now = offboardings[server.Resource], response.Time.AsTime()
 		response.Servers = append(response.Servers, known.Review())
 	}
 	return response, nil

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect"
@@ -31,18 +32,17 @@ func (a *API) GetServerAlerts(ctx context.Context, _ *adminv1.GetServerAlertsReq
 	if err != nil {
 		return nil, err
 	}
+	changed, err := a.Registry.ChangedContracts(ctx)
+	if err != nil {
+		return nil, err
+	}
 	state, response := callFrom(ctx).state, &adminv1.GetServerAlertsResponse{}
 	for _, listed := range state.Policy.Doc.GetServers() {
 		server := state.Policy.Server(listed.Name)
 		if silent[server.Resource] {
 			response.SilentGuards = append(response.SilentGuards, server.Name)
 		}
-		if state.ContractRevision(server.Resource) == 0 {
-			continue
-		}
-		if changed, err := a.Registry.ContractChanged(ctx, server.Resource); err != nil {
-			return nil, err
-		} else if changed {
+		if _, found := slices.BinarySearch(changed, server.Resource); found {
 			response.ChangedContracts = append(response.ChangedContracts, server.Name)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/text/language"
@@ -26,10 +27,13 @@ var (
 	script string
 )
 
-var pages = template.Must(template.New("").Funcs(template.FuncMap{
-	"ago": ago, "utc": utc, "between": between, "span": span, "count": count, "join": strings.Join, "segment": url.PathEscape,
-	"isPerson": func(actor string) bool { return strings.HasPrefix(actor, token.PersonPrefix) },
-}).ParseFS(pageFiles, "pages/*.html"))
+// Most replicas never show a page, so the templates are parsed on first use.
+var pages = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("").Funcs(template.FuncMap{
+		"ago": ago, "utc": utc, "between": between, "span": span, "count": count, "join": strings.Join, "segment": url.PathEscape,
+		"isPerson": func(actor string) bool { return strings.HasPrefix(actor, token.PersonPrefix) },
+	}).ParseFS(pageFiles, "pages/*.html"))
+})
 
 // pageSize is how many rows a list shows at once.
 const pageSize = 50
@@ -46,7 +50,7 @@ func show[Data any](v *visit, file, title string, data Data) error {
 
 func render[Data any](v *visit, status int, file, title string, data Data) error {
 	var html bytes.Buffer
-	if err := pages.ExecuteTemplate(&html, file, view[Data]{v, title, data}); err != nil {
+	if err := pages().ExecuteTemplate(&html, file, view[Data]{v, title, data}); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")

@@ -149,8 +149,9 @@ func outstanding(r *adminv1.Receipt) string {
 			names = append(names, fmt.Sprintf("%s (last token expires %s)", s.Name, when(s.LastTokenExpires)))
 		}
 	}
-	if len(names) > most {
-		names = append(names[:most], fmt.Sprintf("and %d more", len(names)-most))
+	// A receipt in a list has only some of its servers.
+	if all := max(len(names), int(r.ServersByState[receipt.Unconfirmed]+r.ServersByState[receipt.NoFeed])); all > most {
+		names = append(names[:most], fmt.Sprintf("and %d more", all-most))
 	}
 	return list(names)
 }
@@ -181,7 +182,7 @@ func printOutcome(r *adminv1.Receipt) {
 	switch {
 	case r.Id == "":
 		say("This was a dry run, so nothing was changed.")
-	case len(r.Servers) > 0:
+	case receipt.EndsTokens(r):
 		say(fmt.Sprintf("`emas receipts show %s` says which servers have confirmed.", r.Id))
 	default:
 		say("Receipt " + r.Id)

@@ -77,9 +77,11 @@ func table(rows [][]string) {
 		fmt.Fprintln(w, strings.Join(cells, "\t"))
 	}
 	_ = w.Flush()
+	var trimmed strings.Builder
 	for line := range strings.Lines(aligned.String()) {
-		fmt.Println(strings.TrimRight(line, " \n"))
+		trimmed.WriteString(strings.TrimRight(line, " \n") + "\n")
 	}
+	fmt.Print(trimmed.String())
 }
 
 // tableOr prints a table, or the note if it has only its heading.

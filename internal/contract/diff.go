@@ -42,14 +42,16 @@ func Diff(from, to *Contract) []*adminv1.ToolChange {
 // Reveal writes as JSON escapes the characters that a model reads and a person
 // would miss, or take for others. JSON keeps its meaning.
 func Reveal(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return !isPlain(r) }) {
+		return text
+	}
 	var out strings.Builder
 	runes := []rune(text)
 	isASCIILetter := func(i int) bool {
 		return i >= 0 && i < len(runes) && runes[i] <= unicode.MaxASCII && unicode.IsLetter(runes[i])
 	}
 	for i, r := range runes {
-		plain := r == '\n' || ' ' <= r && r <= '~'
-		if plain || !isHidden(r) && (!unicode.In(r, unicode.Cyrillic, unicode.Greek) || !isASCIILetter(i-1) && !isASCIILetter(i+1)) {
+		if isPlain(r) || !isHidden(r) && (!unicode.In(r, unicode.Cyrillic, unicode.Greek) || !isASCIILetter(i-1) && !isASCIILetter(i+1)) {
 			out.WriteRune(r)
 			continue
 		}
@@ -59,6 +61,8 @@ func Reveal(text string) string {
 	}
 	return out.String()
 }
+
+func isPlain(r rune) bool { return r == '\n' || ' ' <= r && r <= '~' }
 
 func isHidden(r rune) bool {
 	const brailleBlank, firstControlPicture, lastControlPicture = 0x2800, 0x2400, 0x243f

@@ -30,11 +30,12 @@ type Directory struct {
 	Logger    *slog.Logger
 
 	groupNames atomic.Pointer[groupNames]
+	receipts   receipt.Memo
 }
 
 // Receipts returns the book that changes to people are entered in.
 func (d *Directory) Receipts() receipt.Book {
-	return receipt.Book{Store: d.Store, Registry: d.Registry, Config: d.Config}
+	return receipt.Book{Store: d.Store, Registry: d.Registry, Config: d.Config, Memo: &d.receipts}
 }
 
 // Provider returns the identity provider of that name, or nil.

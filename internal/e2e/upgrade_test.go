@@ -48,8 +48,8 @@ type storeFacts struct {
 	Access       string    `json:"access_token"`
 	Refresh      string    `json:"refresh_token"`
 	Revoked      string    `json:"revoked_access_token"`
-	Receipt      string    `json:"receipt"`
-	Events       []string  `json:"events"` // their types, newest first
+	Receipts     []string  `json:"receipts"` // one sealed, and one open
+	Events       []string  `json:"events"`   // their types, newest first
 }
 
 func succeed(t *testing.T, err error) {
@@ -66,6 +66,9 @@ func writeStore(t *testing.T, dir string) {
 	dana := e.Flow(emastest.Dana).Tokens()
 	facts.Issuer, facts.ClientSecret, facts.Access, facts.Refresh = e.Issuer, e.ClientSecret("nightly"), dana.AccessToken, dana.RefreshToken
 	facts.Revoked = e.Flow(emastest.Sam).Tokens().AccessToken
+	revoked, err := e.Admin.RevokePerson(t.Context(), &adminv1.RevokePersonRequest{User: emastest.Sam.Email})
+	e.Must(err)
+	company{e, t}.receipt(revoked.Receipt.Id, (*adminv1.Receipt).GetFinal)
 	offboarded, err := e.Admin.OffboardPerson(t.Context(), &adminv1.OffboardPersonRequest{User: emastest.Sam.Email})
 	e.Must(err)
 	events, err := e.Admin.ListEvents(t.Context(), &adminv1.ListEventsRequest{})
@@ -74,7 +77,7 @@ func writeStore(t *testing.T, dir string) {
 		facts.Events = append(facts.Events, event.Type)
 	}
 	e.Must(e.Stop())
-	facts.Written, facts.Receipt = time.Now().UTC(), offboarded.Receipt.Id
+	facts.Written, facts.Receipts = time.Now().UTC(), []string{revoked.Receipt.Id, offboarded.Receipt.Id}
 
 	db, err := os.ReadFile(filepath.Join(e.Config.DataDir, "emas.db"))
 	e.Must(err)
@@ -166,16 +169,23 @@ func checkStore(t *testing.T, facts storeFacts, d *directory.Directory) {
 	succeed(t, err)
 	live, err := grants.Live(ctx, state, people[0].ID)
 	if succeed(t, err); len(live) != 1 || live[0].ID != presented.Grant.ID || grants.Spent(presented) || len(live[0].Scopes) == 0 {
-		t.Errorf("Dana's live grants are %+v", live)
+		t.Fatalf("Dana's live grants are %+v", live)
 	}
 
-	_, signed, err := d.Receipts().Get(ctx, facts.Receipt)
-	succeed(t, err)
+	found, _, err := grants.List(ctx, state, grant.Filter{Resource: live[0].Resource}, "", 10)
+	if succeed(t, err); len(found) != 1 {
+		t.Errorf("the server's grants are %+v", found)
+	}
+
 	jwks, err := d.Receipts().Keys(ctx)
 	succeed(t, err)
-	r, err := receipt.Verify(signed, jwks)
-	if succeed(t, err); len(r.Effects) != 1 || r.Effects[0].Person != people[1].ID {
-		t.Errorf("the receipt is %v", r)
+	for _, id := range facts.Receipts {
+		_, signed, err := d.Receipts().Get(ctx, id)
+		succeed(t, err)
+		r, err := receipt.Verify(signed, jwks)
+		if succeed(t, err); len(r.Effects) != 1 || r.Effects[0].Person != people[1].ID || len(r.Servers) != 2 {
+			t.Errorf("the receipt is %v", r)
+		}
 	}
 
 	events, _, err := d.Audit.List(ctx, audit.Filter{}, "", 100)

@@ -3,7 +3,9 @@ package grant
 import (
 	"context"
 	"errors"
+	"hash/crc32"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -53,7 +55,8 @@ type Grant struct {
 
 const (
 	grants store.Table[Grant] = "grant"
-	// Members are the person's id, a slash and the id of a grant that has been redeemed.
+	// Members are the person's id, the id of a grant that has been redeemed, and
+	// the tags of its resource and client, with slashes between.
 	byPerson store.Index = "grant-by-person"
 )
 
@@ -63,7 +66,20 @@ const (
 	endedRetention = 24 * time.Hour
 )
 
-func (g *Grant) indexEntry() string { return g.Person + "/" + g.ID }
+func (g *Grant) indexEntry() string {
+	return g.Person + "/" + g.ID + "/" + tag(g.Resource) + "/" + tag(g.Client)
+}
+
+// A tag lets a search pass over most grants without reading them.
+func tag(text string) string { return strconv.FormatUint(uint64(crc32.ChecksumIEEE([]byte(text))), 36) }
+
+// readEntry splits a member of byPerson.
+func readEntry(member string) (id, resourceTag, clientTag string) {
+	_, rest, _ := strings.Cut(member, "/")
+	id, rest, _ = strings.Cut(rest, "/")
+	resourceTag, clientTag, _ = strings.Cut(rest, "/")
+	return id, resourceTag, clientTag
+}
 
 func (g *Grant) save(tx *store.Tx) error {
 	expires := g.Expires
@@ -72,10 +88,6 @@ func (g *Grant) save(tx *store.Tx) error {
 		expires = time.Now().Add(endedRetention)
 	case g.Generation == 0:
 		expires = g.Created.Add(codeLifetime)
-	}
-	// A refresh token outlives a lost rotation, but not a lost code or redemption.
-	if g.Generation <= 1 {
-		tx.Replicate()
 	}
 	return grants.Put(tx, g.ID, g, expires)
 }
@@ -154,7 +166,7 @@ func (s *Service) Live(ctx context.Context, state *registry.State, personID stri
 		return nil, err
 	}
 	for i := range ids {
-		ids[i] = strings.TrimPrefix(ids[i], personID+"/")
+		ids[i], _, _ = readEntry(ids[i])
 	}
 	live, err := s.live(tx, state, ids)
 	slices.SortFunc(live, func(a, b *Grant) int { return b.Used.Compare(a.Used) })

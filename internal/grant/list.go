@@ -3,7 +3,6 @@ package grant
 import (
 	"context"
 	"slices"
-	"strings"
 
 	"github.com/emas/emas/internal/registry"
 )
@@ -18,9 +17,27 @@ func (f Filter) excludes(g *Grant) bool {
 	return f.Resource != "" && g.Resource != f.Resource || len(f.Clients) > 0 && !slices.Contains(f.Clients, g.Client)
 }
 
-// One page reads at most this many grants. Only the person is indexed, since
-// each further index would be a further write at every sign-in.
-const mostRead = 20_000
+// candidates returns the ids of the grants that the filter may choose, and each one's member of byPerson.
+func (f Filter) candidates(members []string) (ids []string, memberOf map[string]string) {
+	wanted, clients, memberOf := tag(f.Resource), make([]string, len(f.Clients)), map[string]string{}
+	for i, id := range f.Clients {
+		clients[i] = tag(id)
+	}
+	for _, m := range members {
+		id, resource, client := readEntry(m)
+		if (f.Resource == "" || resource == wanted) && (len(clients) == 0 || slices.Contains(clients, client)) {
+			ids, memberOf[id] = append(ids, id), m
+		}
+	}
+	return ids, memberOf
+}
+
+// One page reads at most this many grants, and members of their index. Only the
+// person is indexed, since each further index would be a further write at every sign-in.
+const (
+	mostRead    = 20_000
+	mostMembers = 200_000
+)
 
 // List returns up to size live grants, in order of person, and the cursor of the
 // next page. A page may be short or empty before the last, whose cursor is empty.
@@ -30,16 +47,14 @@ func (s *Service) List(ctx context.Context, state *registry.State, f Filter, cur
 	if f.Person != "" {
 		prefix = f.Person + "/"
 	}
-	for range mostRead / batch {
+	for read, passed := 0, 0; read < mostRead && passed < mostMembers; passed += batch {
 		tx := s.Store.View(ctx)
 		members, err := byPerson.Page(tx, prefix, cursor, batch)
 		if err != nil {
 			return nil, "", err
 		}
-		ids := make([]string, len(members))
-		for i, m := range members {
-			_, ids[i], _ = strings.Cut(m, "/")
-		}
+		ids, memberOf := f.candidates(members)
+		read += len(ids)
 		all, err := grants.GetAll(tx, ids)
 		if err != nil {
 			return nil, "", err
@@ -49,7 +64,7 @@ func (s *Service) List(ctx context.Context, state *registry.State, f Filter, cur
 				return nil, "", err
 			} else if live {
 				if page = append(page, g); len(page) == size {
-					return page, g.indexEntry(), nil
+					return page, memberOf[g.ID], nil
 				}
 			}
 		}

@@ -43,6 +43,8 @@ type presence struct {
 	Guard
 	Since time.Time `json:"since"`
 	Until time.Time `json:"until"`
+
+	filedAs string // the guard's key, in a roster
 }
 
 const (
@@ -56,7 +58,7 @@ const (
 func (b Book) Attend(ctx context.Context, g Guard) error {
 	return b.Store.Update(ctx, func(tx *store.Tx) error {
 		now := time.Now()
-		p := &presence{g, now, now.Add(attendance)}
+		p := &presence{Guard: g, Since: now, Until: now.Add(attendance)}
 		if old, err := presences.Get(tx, g.key()); err == nil && old.Until.After(now) {
 			p.Since = old.Since
 		} else if err != nil && !errors.Is(err, store.ErrNotFound) {
@@ -105,6 +107,7 @@ func (b Book) roster(ctx context.Context) roster {
 		slices.SortStableFunc(all, func(a, b *presence) int { return cmp.Compare(a.Name, b.Name) })
 		byResource := map[string][]*presence{}
 		for _, p := range all {
+			p.filedAs = p.key()
 			byResource[p.Resource] = append(byResource[p.Resource], p)
 		}
 		return byResource, err

@@ -39,8 +39,11 @@ const (
 	Cancelled = "cancelled"
 )
 
-func endsTokens(e *adminv1.Effect) bool {
-	return e.Action == Blocked || e.Action == Revoked || e.Action == Regrouped
+// EndsTokens reports whether a receipt has an effect that servers must put in force.
+func EndsTokens(r *adminv1.Receipt) bool {
+	return slices.ContainsFunc(r.Effects, func(e *adminv1.Effect) bool {
+		return e.Action == Blocked || e.Action == Revoked || e.Action == Regrouped
+	})
 }
 
 // A Cause is the event behind a change.
@@ -80,12 +83,25 @@ type Book struct {
 	Store    *store.Store
 	Registry *registry.Registry
 	Config   *configv1.Config
+	Memo     *Memo
 }
 
-// A record has a receipt in one of two forms.
+// A record has a receipt: at first without its confirmations, and abridged once it is sealed.
 type record struct {
-	Open   []byte `json:"open,omitempty"` // an adminv1.Receipt, without its confirmations
-	Sealed string `json:"sealed,omitzero"`
+	Receipt []byte `json:"open,omitempty"` // an adminv1.Receipt
+	// Edition is set if the receipt is about all of that edition's servers, which it then does not list.
+	Edition  string `json:"edition,omitzero"`
+	Abridged bool   `json:"abridged,omitzero"`
+	// States has each server's place in serverStates, once it is sealed.
+	States []byte `json:"states,omitempty"`
+}
+
+func (rec *record) receipt() (*adminv1.Receipt, error) {
+	r := &adminv1.Receipt{}
+	if err := proto.Unmarshal(rec.Receipt, r); err != nil {
+		return nil, fmt.Errorf("decode a receipt: %w", err)
+	}
+	return r, nil
 }
 
 const (
@@ -111,12 +127,19 @@ func (b Book) expiry(r *adminv1.Receipt) time.Time {
 }
 
 // Issue stores a receipt and asks guards to confirm it, so it must follow the
-// change's cutoffs. If only one resource's tokens were ended, name it.
+// change's cutoffs. If only one resource's tokens were ended, name it. [Book.Get] adds the servers.
 func (b Book) Issue(tx *store.Tx, r *adminv1.Receipt, resource string) (err error) {
 	now := time.Now()
 	r.Issuer, r.Committed = b.Config.Issuer, timestamppb.New(now)
-	if slices.ContainsFunc(r.Effects, endsTokens) {
-		if r.Servers, err = b.exposed(tx, resource, now); err != nil {
+	rec := &record{}
+	if EndsTokens(r) {
+		e, err := b.currentEdition(tx, now)
+		if err != nil {
+			return err
+		}
+		if resource != "" {
+			r.Servers = e.exposed(e.reachedFrom(b.Registry.Cached().Policy, resource), now)
+		} else if rec.Edition, err = e.id, b.keep(tx, e, now); err != nil {
 			return err
 		}
 		if err := journal.Publish(tx, journal.Entry{Receipt: journal.Receipt{ID: r.Id, Server: resource}}); err != nil {
@@ -131,15 +154,17 @@ func (b Book) Issue(tx *store.Tx, r *adminv1.Receipt, resource string) (err erro
 		}
 	}
 	toSeal.Add(tx, stamp(now.Add(firstSeal).UnixMicro())+r.Id, expires)
-	open, err := proto.Marshal(r)
-	return errors.Join(err, records.Put(tx, r.Id, &record{Open: open}, expires))
+	rec.Receipt, err = proto.Marshal(r)
+	r.Servers = nil
+	// Replicas copy the records that this commit writes, as they are by then. Both are needed if it has been sealed.
+	return errors.Join(err, records.Put(tx, r.Id, rec, expires), sealed.Put(tx, r.Id, &packed{}, expires))
 }
 
 // Get returns a receipt as it stands and its signed form, or [store.ErrNotFound].
 func (b Book) Get(ctx context.Context, id string) (r *adminv1.Receipt, signed string, err error) {
-	guards := b.roster(ctx)
+	read := b.reader(ctx)
 	err = b.Store.Update(ctx, func(tx *store.Tx) error {
-		s, err := guards.status(tx, id)
+		s, err := read.get(tx, id)
 		if err != nil {
 			return err
 		}
@@ -150,30 +175,9 @@ func (b Book) Get(ctx context.Context, id string) (r *adminv1.Receipt, signed st
 	return r, signed, err
 }
 
-// List returns a page of the receipts about a person, or about anything, newest
-// first, and the cursor of the next page, which is empty after the last.
-func (b Book) List(ctx context.Context, person, cursor string, size int) (page []*adminv1.Receipt, next string, err error) {
-	tx, prefix, guards := b.Store.View(ctx), person+"/", b.roster(ctx)
-	members, err := newestFirst.Page(tx, prefix, prefix+cursor, size)
-	if err != nil {
-		return nil, "", err
-	}
-	for _, m := range members {
-		if s, err := guards.status(tx, m[len(prefix)+stampSize:]); err == nil {
-			page = append(page, s.receipt)
-		} else if !errors.Is(err, store.ErrNotFound) {
-			return nil, "", err
-		}
-	}
-	if len(members) == size {
-		next = members[size-1][len(prefix):]
-	}
-	return page, next, nil
-}
-
 // Seal signs the receipts that have become final while nobody was looking.
 func (b Book) Seal(ctx context.Context, now time.Time) error {
-	guards := b.roster(ctx)
+	read := b.reader(ctx)
 	for {
 		members, err := toSeal.Page(b.Store.View(ctx), "", "", 100)
 		if err != nil || len(members) == 0 {
@@ -183,17 +187,17 @@ func (b Book) Seal(ctx context.Context, now time.Time) error {
 			if m[:stampSize] > stamp(now.UnixMicro()) {
 				return nil
 			}
-			if err := b.Store.Update(ctx, func(tx *store.Tx) error { return b.trySeal(tx, guards, m, now) }); err != nil {
+			if err := b.Store.Update(ctx, func(tx *store.Tx) error { return b.trySeal(tx, read, m, now) }); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-func (b Book) trySeal(tx *store.Tx, guards roster, member string, now time.Time) error {
+func (b Book) trySeal(tx *store.Tx, read reader, member string, now time.Time) error {
 	id := member[stampSize:]
 	toSeal.Remove(tx, member)
-	s, err := guards.status(tx, id)
+	s, err := read.get(tx, id)
 	switch {
 	case errors.Is(err, store.ErrNotFound):
 		return nil

@@ -2,6 +2,7 @@ package receipt_test
 
 import (
 	"encoding/base64"
+	"fmt"
 	"io"
 	"log/slog"
 	"path/filepath"
@@ -51,7 +52,7 @@ func open(t testing.TB) book {
 	t.Cleanup(func() { _ = log.Close() })
 	reg, err := registry.Open(t.Context(), db, log, master, policy.Deployment{Issuer: cfg.Issuer}, logger)
 	must(t, err)
-	b := book{receipt.Book{Store: db, Registry: reg, Config: cfg}, t}
+	b := book{receipt.Book{Store: db, Registry: reg, Config: cfg, Memo: &receipt.Memo{}}, t}
 	b.setLifetime(time.Hour)
 	return b
 }
@@ -62,6 +63,10 @@ func (b book) setLifetime(d time.Duration) {
 	if d > 0 {
 		doc.Servers = []*policyv1.Server{{Name: "tickets", Resource: resource, AccessTokenLifetime: durationpb.New(d), Scopes: []*policyv1.Scope{{Name: "read", Baseline: true}}}}
 	}
+	b.apply(doc)
+}
+
+func (b book) apply(doc *policyv1.Policy) {
 	_, err := b.Registry.ApplyPolicy(b.t.Context(), audit.Event{}, policy.Admin{BreakGlass: true}, doc, nil)
 	must(b.t, err)
 	must(b.t, b.Registry.Journal.CatchUp(b.t.Context()))
@@ -87,7 +92,8 @@ func TestLastTokenOutlivesItsPolicy(t *testing.T) {
 		left := func(want time.Duration) {
 			t.Helper()
 			var got time.Duration
-			for _, s := range b.issue().Servers {
+			r, _ := b.get(b.issue().Id)
+			for _, s := range r.Servers {
 				got = time.Until(s.LastTokenExpires.AsTime())
 			}
 			if got != want {
@@ -156,6 +162,52 @@ func TestSealedReceiptOutlivesItsConfirmations(t *testing.T) {
 		}
 		if _, err := receipt.Verify(signed, `{"keys":[]}`); err == nil {
 			t.Error("a receipt passed without its key")
+		}
+	})
+}
+
+func TestListsAreAbridgedAndNothingElseIs(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b, doc := open(t), &policyv1.Policy{}
+		for i := range 20 {
+			doc.Servers = append(doc.Servers, &policyv1.Server{Name: fmt.Sprint("s", 10+i), Resource: fmt.Sprint(resource, i), Scopes: []*policyv1.Scope{{Name: "read"}}})
+		}
+		b.apply(doc)
+		guards := make([]receipt.Guard, 8)
+		for i := range guards {
+			guards[i] = receipt.Guard{Resource: doc.Servers[i].Resource, ID: "1"}
+			must(t, b.Attend(t.Context(), guards[i]))
+		}
+		id := b.issue().Id
+		for _, g := range guards {
+			time.Sleep(time.Millisecond)
+			must(t, b.Confirm(t.Context(), g, []string{id}))
+		}
+		b.setLifetime(time.Minute) // a later policy is not the receipt's
+		for _, final := range []bool{false, true} {
+			b.Memo = &receipt.Memo{} // as on another replica
+			page, _, err := b.List(t.Context(), "", "", 10)
+			must(t, err)
+			var names []string
+			for _, s := range page[0].Servers {
+				names = append(names, s.Name)
+			}
+			if got := fmt.Sprint(names, page[0].ServersByState); got != "[s13 s14 s15 s16 s17 s18 s19 s20 s21 s22] map[confirmed:8 no_feed:13]" || page[0].Final != final {
+				t.Errorf("final %t: the list has %s, final %t", final, got, page[0].Final)
+			}
+			offboardings, err := b.Offboardings(t.Context(), 10)
+			must(t, err)
+			whole, _ := b.get(id)
+			for _, s := range whole.Servers {
+				if found := offboardings[s.Resource]; len(found) != 1 || found[0].State != s.State || found[0].Receipt.Id != id {
+					t.Errorf("final %t: %v has the offboardings %v", final, s, found)
+				}
+			}
+			if len(whole.Servers) != 21 || whole.ServersByState != nil {
+				t.Errorf("final %t: got %v", final, whole)
+			}
+			time.Sleep(2 * time.Hour)
+			must(t, b.Seal(t.Context(), time.Now()))
 		}
 	})
 }

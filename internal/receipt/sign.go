@@ -56,7 +56,7 @@ func (b Book) sign(tx *store.Tx, s *status) (string, error) {
 	if err != nil || !s.receipt.Final {
 		return signed, err
 	}
-	return signed, records.Put(tx, s.receipt.Id, &record{Sealed: signed}, b.expiry(s.receipt))
+	return signed, b.seal(tx, s, payload, signed)
 }
 
 var errNotAReceipt = errors.New("that is not a signed receipt; `emas receipts show ID --signed` prints one")
@@ -72,15 +72,6 @@ func parse(signed string) (*jose.JSONWebSignature, error) {
 func decode(payload []byte) (*adminv1.Receipt, error) {
 	r := &adminv1.Receipt{}
 	return r, protojson.UnmarshalOptions{DiscardUnknown: true}.Unmarshal(payload, r)
-}
-
-// unsealed reads a receipt from our own store.
-func unsealed(signed string) (*adminv1.Receipt, error) {
-	jws, err := parse(signed)
-	if err != nil {
-		return nil, err
-	}
-	return decode(jws.UnsafePayloadWithoutVerification())
 }
 
 // Verify returns a signed receipt if a key in the JWK Set signed it.

@@ -1,10 +1,9 @@
 package receipt
 
 import (
-	"fmt"
+	"context"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/store"
@@ -20,33 +19,70 @@ const (
 	External = "external"
 )
 
+// Stored receipts go by the places in this list.
+var serverStates = []string{Confirmed, Unconfirmed, NoFeed, External}
+
 const forwardAuth = "forward-auth"
 
 // A status is a receipt with all that is known just now.
 type status struct {
 	receipt *adminv1.Receipt
+	edition string
 	sealed  string    // if it has been
 	settles time.Time // when it will be final at the latest, for all that is known
 }
 
-func (guards roster) status(tx *store.Tx, id string) (*status, error) {
+// A reader reads several receipts, and what they share only once.
+type reader struct {
+	Book
+	guards   roster
+	editions map[string]*edition
+}
+
+func (b Book) reader(ctx context.Context) reader {
+	return reader{b, b.roster(ctx), map[string]*edition{}}
+}
+
+// exposed returns the servers of a receipt that names an edition, as they stood when it was issued.
+func (read reader) exposed(tx *store.Tx, rec *record, r *adminv1.Receipt) (_ []*adminv1.ServerReceipt, err error) {
+	e := read.editions[rec.Edition]
+	if e == nil {
+		if e, err = read.edition(tx, rec.Edition); err != nil {
+			return nil, err
+		}
+		read.editions[rec.Edition] = e
+	}
+	return e.exposed(e.resources, r.Committed.AsTime()), nil
+}
+
+func (read reader) get(tx *store.Tx, id string) (*status, error) {
 	rec, err := records.Get(tx, id)
 	if err != nil {
 		return nil, err
 	}
-	s := &status{receipt: &adminv1.Receipt{}, sealed: rec.Sealed}
-	if s.sealed != "" {
-		s.receipt, err = unsealed(s.sealed)
-		return s, err
-	}
-	if err := proto.Unmarshal(rec.Open, s.receipt); err != nil {
-		return nil, fmt.Errorf("decode receipt %s: %w", id, err)
-	}
-	byResource, err := guards()
+	r, err := rec.receipt()
 	if err != nil {
 		return nil, err
 	}
-	confirmed, err := confirmationsOf(tx, id)
+	return read.status(tx, rec, r)
+}
+
+// status completes the receipt of a record.
+func (read reader) status(tx *store.Tx, rec *record, r *adminv1.Receipt) (s *status, err error) {
+	if rec.Abridged {
+		return unseal(tx, r.Id)
+	}
+	s = &status{receipt: r, edition: rec.Edition}
+	if rec.Edition != "" {
+		if r.Servers, err = read.exposed(tx, rec, r); err != nil {
+			return nil, err
+		}
+	}
+	byResource, err := read.guards()
+	if err != nil {
+		return nil, err
+	}
+	confirmed, err := confirmationsOf(tx, r.Id)
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +102,7 @@ func assess(server *adminv1.ServerReceipt, guards []*presence, confirmed map[str
 	var serves time.Time // until when an unconfirmed guard may
 	for _, g := range guards {
 		line := &adminv1.GuardReceipt{Name: g.Name, Mode: g.Mode, StreamsLeftOpen: g.Mode == forwardAuth}
-		switch at, ok := confirmed[g.key()]; {
+		switch at, ok := confirmed[g.filedAs]; {
 		case ok:
 			line.Confirmed = timestamppb.New(at)
 		case g.Since.After(committed) || g.Until.Before(committed):

@@ -3,23 +3,29 @@ package registry
 import (
 	"context"
 	"errors"
+	"math"
+	"time"
 
 	"github.com/emas/emas/internal/store"
 )
 
-// ContractChanged reports whether a server was last seen to offer other tools
-// than the approved ones. It parses neither contract.
-func (r *Registry) ContractChanged(ctx context.Context, resource string) (bool, error) {
-	tx := r.store.View(ctx)
-	if err := tx.Load(approvedContracts.Key(resource), seenContracts.Key(resource)); err != nil {
-		return false, err
+// Members are the resources that were last seen to offer other tools than the approved ones.
+const changedContracts store.Index = "changed_contract"
+
+// putContract stores a contract in one of the two tables, and compares it with that in the other.
+func putContract(tx *store.Tx, table, other store.Table[storedContract], resource string, c *storedContract) error {
+	switch counterpart, err := other.Get(tx, resource); {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return err
+	case err == nil && counterpart.File != c.File:
+		changedContracts.Add(tx, resource, time.Time{})
+	default:
+		changedContracts.Remove(tx, resource)
 	}
-	approved, approvedErr := approvedContracts.Get(tx, resource)
-	seen, seenErr := seenContracts.Get(tx, resource)
-	if err := errors.Join(approvedErr, seenErr); errors.Is(err, store.ErrNotFound) {
-		return false, nil
-	} else if err != nil {
-		return false, err
-	}
-	return seen.File != approved.File, nil
+	return table.Put(tx, resource, c, time.Time{})
+}
+
+// ChangedContracts returns, in order, the resources that were last seen to offer other tools than the approved ones.
+func (r *Registry) ChangedContracts(ctx context.Context) ([]string, error) {
+	return changedContracts.Page(r.store.View(ctx), "", "", math.MaxInt32)
 }

@@ -49,33 +49,45 @@ func (r *Registry) ApproveContract(ctx context.Context, by audit.Event, c *contr
 	by.Type, by.Reason = "contract.approved", fmt.Sprintf("%d tools, in the file with SHA-256 %x", len(c.Tools), sha256.Sum256([]byte(stored.File)))
 	return r.update(ctx, by, func(change *change) error {
 		change.Contracts[c.Resource] = change.Revision
-		return approvedContracts.Put(change.tx, c.Resource, stored, time.Time{})
+		return putContract(change.tx, approvedContracts, seenContracts, c.Resource, stored)
 	})
 }
 
 // NoteContract keeps c as the last that its server was seen to offer.
 func (r *Registry) NoteContract(ctx context.Context, actor string, c *contract.Contract) error {
 	stored := &storedContract{c.File(), time.Now(), actor}
-	return r.store.Update(ctx, func(tx *store.Tx) error { return seenContracts.Put(tx, c.Resource, stored, time.Time{}) })
+	return r.store.Update(ctx, func(tx *store.Tx) error { return putContract(tx, seenContracts, approvedContracts, c.Resource, stored) })
 }
 
 // ApprovedContract returns the contract in force.
 func (r *Registry) ApprovedContract(ctx context.Context, resource string) (Contract, error) {
-	return r.contract(ctx, approvedContracts, resource)
-}
-
-// SeenContract returns the contract last noted.
-func (r *Registry) SeenContract(ctx context.Context, resource string) (Contract, error) {
-	return r.contract(ctx, seenContracts, resource)
-}
-
-func (r *Registry) contract(ctx context.Context, table store.Table[storedContract], resource string) (Contract, error) {
-	stored, err := table.Get(r.store.View(ctx), resource)
-	if errors.Is(err, store.ErrNotFound) {
-		return Contract{Contract: &contract.Contract{Resource: resource}}, nil
-	} else if err != nil {
+	stored, err := approvedContracts.GetOrZero(r.store.View(ctx), resource)
+	if err != nil {
 		return Contract{}, err
 	}
-	parsed, err := contract.Parse(stored.File)
-	return Contract{parsed, stored.Time, stored.Actor}, err
+	return stored.parse(resource)
+}
+
+// Contracts returns the contract in force, and the one last noted.
+func (r *Registry) Contracts(ctx context.Context, resource string) (approved, seen Contract, err error) {
+	tx := r.store.View(ctx)
+	storedApproved, approvedErr := approvedContracts.GetOrZero(tx, resource)
+	storedSeen, seenErr := seenContracts.GetOrZero(tx, resource)
+	if err := errors.Join(approvedErr, seenErr); err != nil {
+		return approved, seen, err
+	}
+	// They are nearly always the same, and parsing them is most of a report's work.
+	if approved, err = storedApproved.parse(resource); err != nil || storedSeen.File == storedApproved.File {
+		return approved, Contract{approved.Contract, storedSeen.Time, storedSeen.Actor}, err
+	}
+	seen, err = storedSeen.parse(resource)
+	return approved, seen, err
+}
+
+func (s *storedContract) parse(resource string) (Contract, error) {
+	if s.File == "" {
+		return Contract{Contract: &contract.Contract{Resource: resource}}, nil
+	}
+	parsed, err := contract.Parse(s.File)
+	return Contract{parsed, s.Time, s.Actor}, err
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/emas/emas/internal/finding"
 	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
-	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
 )
 
 // Guards report at least twice a minute.
@@ -40,13 +39,10 @@ func (a *answer) reach() {
 func (a *answer) offboarding() {
 	const shown = 3
 	var confirmed, open int
-	for _, r := range a.Receipts {
-		i := slices.IndexFunc(r.Servers, func(s *adminv1.ServerReceipt) bool { return s.Resource == a.Server.Resource })
-		if i < 0 || !slices.ContainsFunc(r.Effects, func(e *adminv1.Effect) bool { return e.Action == receipt.Blocked }) {
-			continue
-		}
-		detail := fmt.Sprintf("receipt %s, from %s: %s", r.Id, r.Source, finding.Label(r.Servers[i].State))
-		if r.Servers[i].State == receipt.Confirmed {
+	for _, o := range a.Offboardings {
+		r := o.Receipt
+		detail := fmt.Sprintf("receipt %s, from %s: %s", r.Id, r.Source, finding.Label(o.State))
+		if o.State == receipt.Confirmed {
 			if confirmed++; confirmed <= shown {
 				a.Add(r.Committed.AsTime(), "offboarding", finding.Pass, detail, "")
 			}

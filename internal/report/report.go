@@ -12,6 +12,7 @@ import (
 	"github.com/emas/emas/internal/check"
 	"github.com/emas/emas/internal/finding"
 	"github.com/emas/emas/internal/policy"
+	"github.com/emas/emas/internal/receipt"
 	"github.com/emas/emas/internal/registry"
 	"github.com/emas/emas/internal/usage"
 	adminv1 "github.com/emas/emas/proto/emas/admin/v1"
@@ -28,7 +29,7 @@ type Facts struct {
 	Approved, Seen registry.Contract
 	Checked        finding.List
 	Usage          *usage.Server
-	Receipts       []*adminv1.Receipt // newest first
+	Offboardings   []receipt.Offboarding // newest first
 }
 
 var questions = []struct {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 
 	"google.golang.org/protobuf/types/known/timestamppb"
@@ -20,12 +21,14 @@ import (
 //go:embed report.html
 var pageSource string
 
-var page = template.Must(template.New("report").Funcs(template.FuncMap{
-	"label": finding.Label, "date": date, "reveal": contract.Reveal, "totals": totals, "look": look.Inline,
-	// The odd parts are the commands that a fix quotes.
-	"parts": func(fix string) []string { return strings.Split(fix, "`") },
-	"odd":   func(i int) bool { return i%2 == 1 },
-}).Parse(pageSource))
+var page = sync.OnceValue(func() *template.Template {
+	return template.Must(template.New("report").Funcs(template.FuncMap{
+		"label": finding.Label, "date": date, "reveal": contract.Reveal, "totals": totals, "look": look.Inline,
+		// The odd parts are the commands that a fix quotes.
+		"parts": func(fix string) []string { return strings.Split(fix, "`") },
+		"odd":   func(i int) bool { return i%2 == 1 },
+	}).Parse(pageSource))
+})
 
 func date(t *timestamppb.Timestamp) string {
 	if t == nil {
@@ -53,7 +56,7 @@ func totals(r *adminv1.GetReportResponse) (all []total) {
 }
 
 // HTML writes one page that loads and runs nothing.
-func HTML(w io.Writer, r *adminv1.GetReportResponse) error { return page.Execute(w, r) }
+func HTML(w io.Writer, r *adminv1.GetReportResponse) error { return page().Execute(w, r) }
 
 // CSV writes one row for each finding.
 func CSV(w io.Writer, r *adminv1.GetReportResponse) error {

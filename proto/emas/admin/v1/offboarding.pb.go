@@ -45,12 +45,15 @@ type Receipt struct {
 	Committed *timestamppb.Timestamp `protobuf:"bytes,9,opt,name=committed,proto3" json:"committed,omitempty"`
 	// What was done.
 	Effects []*Effect `protobuf:"bytes,10,rep,name=effects,proto3" json:"effects,omitempty"`
-	// Each server that may have held a token which was ended.
+	// Each server that may have held a token which was ended. GetReceipt gives them all.
+	// ListReceipts gives the five slowest in each state, and a change's own answer gives none.
 	Servers []*ServerReceipt `protobuf:"bytes,11,rep,name=servers,proto3" json:"servers,omitempty"`
 	// Every server has confirmed or can accept no such token any more. The receipt will not change.
-	Final         bool `protobuf:"varint,12,opt,name=final,proto3" json:"final,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Final bool `protobuf:"varint,12,opt,name=final,proto3" json:"final,omitempty"`
+	// In ListReceipts, how many servers are in each state.
+	ServersByState map[string]uint32 `protobuf:"bytes,13,rep,name=servers_by_state,json=serversByState,proto3" json:"servers_by_state,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"varint,2,opt,name=value"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *Receipt) Reset() {
@@ -165,6 +168,13 @@ func (x *Receipt) GetFinal() bool {
 		return x.Final
 	}
 	return false
+}
+
+func (x *Receipt) GetServersByState() map[string]uint32 {
+	if x != nil {
+		return x.ServersByState
+	}
+	return nil
 }
 
 // Effect is one thing that an event did.
@@ -1884,7 +1894,7 @@ var File_emas_admin_v1_offboarding_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_offboarding_proto_rawDesc = "" +
 	"\n" +
-	"\x1femas/admin/v1/offboarding.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x99\x03\n" +
+	"\x1femas/admin/v1/offboarding.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xb2\x04\n" +
 	"\aReceipt\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06issuer\x18\x02 \x01(\tR\x06issuer\x12\x16\n" +
@@ -1898,7 +1908,11 @@ const file_emas_admin_v1_offboarding_proto_rawDesc = "" +
 	"\aeffects\x18\n" +
 	" \x03(\v2\x15.emas.admin.v1.EffectR\aeffects\x126\n" +
 	"\aservers\x18\v \x03(\v2\x1c.emas.admin.v1.ServerReceiptR\aservers\x12\x14\n" +
-	"\x05final\x18\f \x01(\bR\x05final\"\xce\x01\n" +
+	"\x05final\x18\f \x01(\bR\x05final\x12T\n" +
+	"\x10servers_by_state\x18\r \x03(\v2*.emas.admin.v1.Receipt.ServersByStateEntryR\x0eserversByState\x1aA\n" +
+	"\x13ServersByStateEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\rR\x05value:\x028\x01\"\xce\x01\n" +
 	"\x06Effect\x12\x16\n" +
 	"\x06action\x18\x01 \x01(\tR\x06action\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x16\n" +
@@ -2033,7 +2047,7 @@ func file_emas_admin_v1_offboarding_proto_rawDescGZIP() []byte {
 	return file_emas_admin_v1_offboarding_proto_rawDescData
 }
 
-var file_emas_admin_v1_offboarding_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_emas_admin_v1_offboarding_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_emas_admin_v1_offboarding_proto_goTypes = []any{
 	(*Receipt)(nil),                 // 0: emas.admin.v1.Receipt
 	(*Effect)(nil),                  // 1: emas.admin.v1.Effect
@@ -2062,57 +2076,59 @@ var file_emas_admin_v1_offboarding_proto_goTypes = []any{
 	(*GetReceiptResponse)(nil),      // 24: emas.admin.v1.GetReceiptResponse
 	(*GetReceiptKeysRequest)(nil),   // 25: emas.admin.v1.GetReceiptKeysRequest
 	(*GetReceiptKeysResponse)(nil),  // 26: emas.admin.v1.GetReceiptKeysResponse
-	(*timestamppb.Timestamp)(nil),   // 27: google.protobuf.Timestamp
+	nil,                             // 27: emas.admin.v1.Receipt.ServersByStateEntry
+	(*timestamppb.Timestamp)(nil),   // 28: google.protobuf.Timestamp
 }
 var file_emas_admin_v1_offboarding_proto_depIdxs = []int32{
-	27, // 0: emas.admin.v1.Receipt.received:type_name -> google.protobuf.Timestamp
-	27, // 1: emas.admin.v1.Receipt.committed:type_name -> google.protobuf.Timestamp
+	28, // 0: emas.admin.v1.Receipt.received:type_name -> google.protobuf.Timestamp
+	28, // 1: emas.admin.v1.Receipt.committed:type_name -> google.protobuf.Timestamp
 	1,  // 2: emas.admin.v1.Receipt.effects:type_name -> emas.admin.v1.Effect
 	2,  // 3: emas.admin.v1.Receipt.servers:type_name -> emas.admin.v1.ServerReceipt
-	27, // 4: emas.admin.v1.Effect.effective:type_name -> google.protobuf.Timestamp
-	27, // 5: emas.admin.v1.ServerReceipt.last_token_expires:type_name -> google.protobuf.Timestamp
-	3,  // 6: emas.admin.v1.ServerReceipt.guards:type_name -> emas.admin.v1.GuardReceipt
-	27, // 7: emas.admin.v1.GuardReceipt.confirmed:type_name -> google.protobuf.Timestamp
-	27, // 8: emas.admin.v1.GuardReceipt.stopped:type_name -> google.protobuf.Timestamp
-	27, // 9: emas.admin.v1.Leaver.received:type_name -> google.protobuf.Timestamp
-	27, // 10: emas.admin.v1.Leaver.effective:type_name -> google.protobuf.Timestamp
-	0,  // 11: emas.admin.v1.OffboardPersonResponse.receipt:type_name -> emas.admin.v1.Receipt
-	7,  // 12: emas.admin.v1.OffboardRowsRequest.rows:type_name -> emas.admin.v1.LeaverRow
-	0,  // 13: emas.admin.v1.OffboardRowsResponse.receipt:type_name -> emas.admin.v1.Receipt
-	0,  // 14: emas.admin.v1.ReinstatePersonResponse.receipt:type_name -> emas.admin.v1.Receipt
-	0,  // 15: emas.admin.v1.RevokeTokensResponse.receipt:type_name -> emas.admin.v1.Receipt
-	4,  // 16: emas.admin.v1.ListLeaversResponse.leavers:type_name -> emas.admin.v1.Leaver
-	27, // 17: emas.admin.v1.WithdrawLeaversRequest.since:type_name -> google.protobuf.Timestamp
-	0,  // 18: emas.admin.v1.WithdrawLeaversResponse.receipt:type_name -> emas.admin.v1.Receipt
-	18, // 19: emas.admin.v1.SetAliasesRequest.aliases:type_name -> emas.admin.v1.Alias
-	0,  // 20: emas.admin.v1.SetAliasesResponse.receipt:type_name -> emas.admin.v1.Receipt
-	0,  // 21: emas.admin.v1.ListReceiptsResponse.receipts:type_name -> emas.admin.v1.Receipt
-	0,  // 22: emas.admin.v1.GetReceiptResponse.receipt:type_name -> emas.admin.v1.Receipt
-	5,  // 23: emas.admin.v1.OffboardingService.OffboardPerson:input_type -> emas.admin.v1.OffboardPersonRequest
-	8,  // 24: emas.admin.v1.OffboardingService.OffboardRows:input_type -> emas.admin.v1.OffboardRowsRequest
-	10, // 25: emas.admin.v1.OffboardingService.ReinstatePerson:input_type -> emas.admin.v1.ReinstatePersonRequest
-	12, // 26: emas.admin.v1.OffboardingService.RevokeTokens:input_type -> emas.admin.v1.RevokeTokensRequest
-	14, // 27: emas.admin.v1.OffboardingService.ListLeavers:input_type -> emas.admin.v1.ListLeaversRequest
-	16, // 28: emas.admin.v1.OffboardingService.WithdrawLeavers:input_type -> emas.admin.v1.WithdrawLeaversRequest
-	19, // 29: emas.admin.v1.OffboardingService.SetAliases:input_type -> emas.admin.v1.SetAliasesRequest
-	21, // 30: emas.admin.v1.OffboardingService.ListReceipts:input_type -> emas.admin.v1.ListReceiptsRequest
-	23, // 31: emas.admin.v1.OffboardingService.GetReceipt:input_type -> emas.admin.v1.GetReceiptRequest
-	25, // 32: emas.admin.v1.OffboardingService.GetReceiptKeys:input_type -> emas.admin.v1.GetReceiptKeysRequest
-	6,  // 33: emas.admin.v1.OffboardingService.OffboardPerson:output_type -> emas.admin.v1.OffboardPersonResponse
-	9,  // 34: emas.admin.v1.OffboardingService.OffboardRows:output_type -> emas.admin.v1.OffboardRowsResponse
-	11, // 35: emas.admin.v1.OffboardingService.ReinstatePerson:output_type -> emas.admin.v1.ReinstatePersonResponse
-	13, // 36: emas.admin.v1.OffboardingService.RevokeTokens:output_type -> emas.admin.v1.RevokeTokensResponse
-	15, // 37: emas.admin.v1.OffboardingService.ListLeavers:output_type -> emas.admin.v1.ListLeaversResponse
-	17, // 38: emas.admin.v1.OffboardingService.WithdrawLeavers:output_type -> emas.admin.v1.WithdrawLeaversResponse
-	20, // 39: emas.admin.v1.OffboardingService.SetAliases:output_type -> emas.admin.v1.SetAliasesResponse
-	22, // 40: emas.admin.v1.OffboardingService.ListReceipts:output_type -> emas.admin.v1.ListReceiptsResponse
-	24, // 41: emas.admin.v1.OffboardingService.GetReceipt:output_type -> emas.admin.v1.GetReceiptResponse
-	26, // 42: emas.admin.v1.OffboardingService.GetReceiptKeys:output_type -> emas.admin.v1.GetReceiptKeysResponse
-	33, // [33:43] is the sub-list for method output_type
-	23, // [23:33] is the sub-list for method input_type
-	23, // [23:23] is the sub-list for extension type_name
-	23, // [23:23] is the sub-list for extension extendee
-	0,  // [0:23] is the sub-list for field type_name
+	27, // 4: emas.admin.v1.Receipt.servers_by_state:type_name -> emas.admin.v1.Receipt.ServersByStateEntry
+	28, // 5: emas.admin.v1.Effect.effective:type_name -> google.protobuf.Timestamp
+	28, // 6: emas.admin.v1.ServerReceipt.last_token_expires:type_name -> google.protobuf.Timestamp
+	3,  // 7: emas.admin.v1.ServerReceipt.guards:type_name -> emas.admin.v1.GuardReceipt
+	28, // 8: emas.admin.v1.GuardReceipt.confirmed:type_name -> google.protobuf.Timestamp
+	28, // 9: emas.admin.v1.GuardReceipt.stopped:type_name -> google.protobuf.Timestamp
+	28, // 10: emas.admin.v1.Leaver.received:type_name -> google.protobuf.Timestamp
+	28, // 11: emas.admin.v1.Leaver.effective:type_name -> google.protobuf.Timestamp
+	0,  // 12: emas.admin.v1.OffboardPersonResponse.receipt:type_name -> emas.admin.v1.Receipt
+	7,  // 13: emas.admin.v1.OffboardRowsRequest.rows:type_name -> emas.admin.v1.LeaverRow
+	0,  // 14: emas.admin.v1.OffboardRowsResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 15: emas.admin.v1.ReinstatePersonResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 16: emas.admin.v1.RevokeTokensResponse.receipt:type_name -> emas.admin.v1.Receipt
+	4,  // 17: emas.admin.v1.ListLeaversResponse.leavers:type_name -> emas.admin.v1.Leaver
+	28, // 18: emas.admin.v1.WithdrawLeaversRequest.since:type_name -> google.protobuf.Timestamp
+	0,  // 19: emas.admin.v1.WithdrawLeaversResponse.receipt:type_name -> emas.admin.v1.Receipt
+	18, // 20: emas.admin.v1.SetAliasesRequest.aliases:type_name -> emas.admin.v1.Alias
+	0,  // 21: emas.admin.v1.SetAliasesResponse.receipt:type_name -> emas.admin.v1.Receipt
+	0,  // 22: emas.admin.v1.ListReceiptsResponse.receipts:type_name -> emas.admin.v1.Receipt
+	0,  // 23: emas.admin.v1.GetReceiptResponse.receipt:type_name -> emas.admin.v1.Receipt
+	5,  // 24: emas.admin.v1.OffboardingService.OffboardPerson:input_type -> emas.admin.v1.OffboardPersonRequest
+	8,  // 25: emas.admin.v1.OffboardingService.OffboardRows:input_type -> emas.admin.v1.OffboardRowsRequest
+	10, // 26: emas.admin.v1.OffboardingService.ReinstatePerson:input_type -> emas.admin.v1.ReinstatePersonRequest
+	12, // 27: emas.admin.v1.OffboardingService.RevokeTokens:input_type -> emas.admin.v1.RevokeTokensRequest
+	14, // 28: emas.admin.v1.OffboardingService.ListLeavers:input_type -> emas.admin.v1.ListLeaversRequest
+	16, // 29: emas.admin.v1.OffboardingService.WithdrawLeavers:input_type -> emas.admin.v1.WithdrawLeaversRequest
+	19, // 30: emas.admin.v1.OffboardingService.SetAliases:input_type -> emas.admin.v1.SetAliasesRequest
+	21, // 31: emas.admin.v1.OffboardingService.ListReceipts:input_type -> emas.admin.v1.ListReceiptsRequest
+	23, // 32: emas.admin.v1.OffboardingService.GetReceipt:input_type -> emas.admin.v1.GetReceiptRequest
+	25, // 33: emas.admin.v1.OffboardingService.GetReceiptKeys:input_type -> emas.admin.v1.GetReceiptKeysRequest
+	6,  // 34: emas.admin.v1.OffboardingService.OffboardPerson:output_type -> emas.admin.v1.OffboardPersonResponse
+	9,  // 35: emas.admin.v1.OffboardingService.OffboardRows:output_type -> emas.admin.v1.OffboardRowsResponse
+	11, // 36: emas.admin.v1.OffboardingService.ReinstatePerson:output_type -> emas.admin.v1.ReinstatePersonResponse
+	13, // 37: emas.admin.v1.OffboardingService.RevokeTokens:output_type -> emas.admin.v1.RevokeTokensResponse
+	15, // 38: emas.admin.v1.OffboardingService.ListLeavers:output_type -> emas.admin.v1.ListLeaversResponse
+	17, // 39: emas.admin.v1.OffboardingService.WithdrawLeavers:output_type -> emas.admin.v1.WithdrawLeaversResponse
+	20, // 40: emas.admin.v1.OffboardingService.SetAliases:output_type -> emas.admin.v1.SetAliasesResponse
+	22, // 41: emas.admin.v1.OffboardingService.ListReceipts:output_type -> emas.admin.v1.ListReceiptsResponse
+	24, // 42: emas.admin.v1.OffboardingService.GetReceipt:output_type -> emas.admin.v1.GetReceiptResponse
+	26, // 43: emas.admin.v1.OffboardingService.GetReceiptKeys:output_type -> emas.admin.v1.GetReceiptKeysResponse
+	34, // [34:44] is the sub-list for method output_type
+	24, // [24:34] is the sub-list for method input_type
+	24, // [24:24] is the sub-list for extension type_name
+	24, // [24:24] is the sub-list for extension extendee
+	0,  // [0:24] is the sub-list for field type_name
 }
 
 func init() { file_emas_admin_v1_offboarding_proto_init() }
@@ -2134,7 +2150,7 @@ func file_emas_admin_v1_offboarding_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_emas_admin_v1_offboarding_proto_rawDesc), len(file_emas_admin_v1_offboarding_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
