@@ -45,7 +45,9 @@ func Verify(h http.Header, method, url, accessToken string) (*Proof, error) {
 		return nil, errors.New("the request needs exactly one DPoP header")
 	}
 	t, err := jwks.Parse(h[Header][0])
-	if err != nil || t.Type() != "dpop+jwt" {
+	if errors.Is(err, jwks.ErrTooLarge) {
+		return nil, errors.New("the DPoP proof is larger than the limit of 16 KiB")
+	} else if err != nil || t.Type() != "dpop+jwt" {
 		return nil, errors.New("the DPoP proof is not a JWT of typ dpop+jwt with an asymmetric algorithm")
 	}
 	payload, key, err := t.VerifyEmbedded()

@@ -13,6 +13,9 @@ import (
 
 const maxTokenBytes = 16 << 10
 
+// ErrTooLarge means that a JWT was refused unread.
+var ErrTooLarge = errors.New("the JWT is larger than 16 KiB")
+
 var (
 	rsaAlgorithms = []jose.SignatureAlgorithm{jose.RS256, jose.RS384, jose.RS512, jose.PS256, jose.PS384, jose.PS512}
 	algorithms    = slices.Concat(rsaAlgorithms, []jose.SignatureAlgorithm{jose.ES256, jose.ES384, jose.ES512, jose.EdDSA})
@@ -28,7 +31,7 @@ type Token struct {
 // its header are never used, and a key there only by [Token.VerifyEmbedded].
 func Parse(raw string) (*Token, error) {
 	if len(raw) > maxTokenBytes {
-		return nil, errors.New("the JWT is larger than 16 KiB")
+		return nil, ErrTooLarge
 	}
 	jws, err := jose.ParseSignedCompact(raw, algorithms)
 	if err != nil {

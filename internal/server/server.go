@@ -199,7 +199,7 @@ func (s *Server) serve() error {
 		return err
 	}
 	private.Handle("GET /metrics", s.metrics.Handler())
-	return s.listen("admin_listen", cfg.AdminListen, s.options.Admin, config.AdminUsesTLS(cfg), s.metrics.Observe(private, s.traces))
+	return s.listen("admin_listen", cfg.AdminListen, s.options.Admin, config.AdminUsesTLS(cfg), nameSizeLimit(s.metrics.Observe(private, s.traces)))
 }
 
 func (s *Server) startTelemetry() (err error) {

@@ -76,7 +76,7 @@ func TestVerifierRefuses(t *testing.T) {
 		"another type":              {sign(t, signer, "JWT", claims), keys, now, ErrMalformed},
 		"another issuer":            {sign(t, signer, AccessType, Claims{Issuer: "https://b", Subject: "s"}), keys, now, ErrMalformed},
 		"nobody":                    {sign(t, signer, AccessType, Claims{Issuer: "https://a"}), keys, now, ErrMalformed},
-		"too large":                 {sign(t, signer, AccessType, Claims{Issuer: "https://a", Subject: strings.Repeat("s", MaxSize)}), keys, now, ErrMalformed},
+		"too large":                 {sign(t, signer, AccessType, Claims{Issuer: "https://a", Subject: strings.Repeat("s", MaxSize)}), keys, now, ErrTooLarge},
 	} {
 		if _, err := v.Verify(c.raw, c.keys, c.at); !errors.Is(err, c.want) {
 			t.Errorf("%s: got %v, want %v", name, err, c.want)

@@ -14,6 +14,7 @@ import (
 // The errors of [Verifier.Verify]. Their words are safe to show the caller.
 var (
 	ErrMalformed = errors.New("the token is not an access token from this issuer")
+	ErrTooLarge  = errors.New("the token is larger than the limit of 16 KiB")
 	ErrSignature = errors.New("the token is not signed by a current key")
 	ErrExpired   = errors.New("the token has expired")
 )
@@ -38,7 +39,7 @@ func ParseKeys(jwks []byte) (Keys, error) {
 // returns its payload and the key's id.
 func (keys Keys) Open(typ, raw string) (payload []byte, keyID string, err error) {
 	if len(raw) > MaxSize {
-		return nil, "", ErrMalformed
+		return nil, "", ErrTooLarge
 	}
 	jws, err := jose.ParseSignedCompact(raw, []jose.SignatureAlgorithm{ES256, RS256})
 	if err != nil {
