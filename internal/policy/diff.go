@@ -33,6 +33,7 @@ type Diff struct {
 
 	known   map[string][]*Effect // by the links held on one server
 	effects map[string]*Effect   // by all that is in them
+	worded  map[string]Effect    // only gains and losses, by the server and the scopes before and after
 }
 
 // A link is one role's access to one server, in one of the two policies.
@@ -43,7 +44,7 @@ type link struct {
 
 // Diff prepares to compare the policy with next. It keeps only the servers on which something differs.
 func (p *Policy) Diff(next *Policy) *Diff {
-	d := &Diff{before: p, after: next, byMember: map[Member][]int{}, known: map[string][]*Effect{}, effects: map[string]*Effect{}}
+	d := &Diff{before: p, after: next, byMember: map[Member][]int{}, known: map[string][]*Effect{}, effects: map[string]*Effect{}, worded: map[string]Effect{}}
 	concerned := map[Member]bool{}
 	clients := d.changedClients()
 	for _, name := range sortedSet(slices.Concat(slices.Collect(maps.Keys(p.servers)), slices.Collect(maps.Keys(next.servers)), []string{AdminServer})) {
@@ -151,10 +152,14 @@ func (d *Diff) onServer(held []int, machine string) []*Effect {
 	var effects []*Effect
 	for _, client := range sortedSet(slices.Concat(d.before.clientsOfRoles(old, had), d.after.clientsOfRoles(now, has))) {
 		was, is := d.before.usable(old, had, client, machine), d.after.usable(now, has, client, machine)
-		e := Effect{Server: name, Reconnect: len(was) > 0 && len(is) > 0 && (old.Resource != now.Resource || d.cutsOff(client))}
-		if len(was)+len(is) > 0 {
+		// Wording goes through all of the server's patterns, and most roles and clients come to the same scopes.
+		scopes := fmt.Sprintf("%q %q %q", name, was, is)
+		e, ok := d.worded[scopes]
+		if !ok {
 			e.Gains, e.Loses = beyond(now, is, old, was), beyond(old, was, now, is)
+			d.worded[scopes] = e
 		}
+		e.Server, e.Reconnect = name, len(was) > 0 && len(is) > 0 && (old.Resource != now.Resource || d.cutsOff(client))
 		if len(e.Gains)+len(e.Loses) == 0 && !e.Reconnect {
 			continue
 		}
