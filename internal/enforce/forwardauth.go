@@ -34,8 +34,11 @@ func (g *Guard) ForwardAuth(checksHeaders func() error) http.Handler {
 func original(asking *http.Request) *http.Request {
 	r := asking.Clone(asking.Context())
 	r.Method = asking.Header.Get("X-Forwarded-Method")
-	if _, query, found := strings.Cut(asking.Header.Get("X-Forwarded-Uri"), "?"); found {
-		r.URL.RawQuery += "&" + query
+	// A proxy may add its header after one that the caller sent.
+	for _, address := range asking.Header["X-Forwarded-Uri"] {
+		if _, query, found := strings.Cut(address, "?"); found {
+			r.URL.RawQuery += "&" + query
+		}
 	}
 	return r
 }
