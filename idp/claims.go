@@ -49,8 +49,9 @@ func (c claims) list(name string) ([]string, bool) {
 }
 
 func (c claims) time(name string) time.Time {
+	const year10000 = 253402300800 // from which on a time cannot be stored
 	var seconds float64
-	if json.Unmarshal(c[name], &seconds) != nil || seconds <= 0 {
+	if json.Unmarshal(c[name], &seconds) != nil || seconds <= 0 || seconds >= year10000 {
 		return time.Time{}
 	}
 	return time.Unix(int64(seconds), 0)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/emas/emas/internal/bearer"
 	"github.com/emas/emas/internal/directory"
+	"github.com/emas/emas/internal/receipt"
 	configv1 "github.com/emas/emas/proto/emas/config/v1"
 )
 
@@ -85,6 +86,19 @@ func (h *eventHook) receive(c *call) error {
 	if err != nil {
 		return err
 	}
+	signals, err := h.read(body, &c.cause)
+	if err != nil {
+		return err
+	}
+	if _, err := c.report(signals); err != nil {
+		return err
+	}
+	c.w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
+// read returns what a delivery asks for, and names the delivery in cause.
+func (h *eventHook) read(body []byte, cause *receipt.Cause) (signals []directory.Signal, err error) {
 	var delivery struct {
 		ID   string `json:"eventId"`
 		Data struct {
@@ -92,9 +106,8 @@ func (h *eventHook) receive(c *call) error {
 		} `json:"data"`
 	}
 	if json.Unmarshal(body, &delivery) != nil || delivery.Data.Events == nil {
-		return invalid(http.StatusBadRequest, "The body is not an Okta event hook.")
+		return nil, invalid(http.StatusBadRequest, "The body is not an Okta event hook.")
 	}
-	var signals []directory.Signal
 	var types []string
 	for _, e := range delivery.Data.Events {
 		if s, ok := h.signal(&e); ok {
@@ -102,12 +115,8 @@ func (h *eventHook) receive(c *call) error {
 		}
 	}
 	slices.Sort(types)
-	c.cause.Event, c.cause.EventID = strings.Join(slices.Compact(types), ", "), delivery.ID
-	if _, err := c.report(signals); err != nil {
-		return err
-	}
-	c.w.WriteHeader(http.StatusNoContent)
-	return nil
+	cause.Event, cause.EventID = strings.Join(slices.Compact(types), ", "), delivery.ID
+	return signals, nil
 }
 
 func (h *eventHook) signal(e *oktaEvent) (s directory.Signal, ok bool) {
