@@ -35,6 +35,23 @@ func TestDefaults(t *testing.T) {
 	}
 }
 
+func TestReplicasThatConfirm(t *testing.T) {
+	t.Setenv("TEST_SECRET", "s3cret")
+	for keys, want := range map[string]uint32{
+		"":                               0,
+		"mode: standalone":               0,
+		"mode: sentinel, master_name: a": 1,
+		"mode: cluster":                  1,
+		"mode: cluster, replicas: 0":     0,
+		"mode: standalone, replicas: 2":  2,
+	} {
+		cfg, err := Load(write(t, base+"master_key: "+strings.Repeat("A", 43)+"=\nredis: {addrs: ['a:1'], "+keys+"}"))
+		if got := cfg.GetRedis().GetReplicas(); err != nil || got != want {
+			t.Errorf("%q gives %d, %v, want %d", keys, got, err, want)
+		}
+	}
+}
+
 func TestAdminCommandsNeedNoSecrets(t *testing.T) {
 	file := write(t, base)
 	if _, err := Load(file); err == nil || !strings.Contains(err.Error(), "TEST_SECRET") {
