@@ -2,24 +2,21 @@ package server_test
 
 import (
 	"bytes"
-	"crypto/ecdsa"
-	"crypto/elliptic"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"io/fs"
-	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 
 	"github.com/emas/emas/idp/idptest"
@@ -29,7 +26,6 @@ import (
 	"github.com/emas/emas/internal/server"
 	"github.com/emas/emas/internal/token"
 	"github.com/emas/emas/metadata"
-	configv1 "github.com/emas/emas/proto/emas/config/v1"
 	policyv1 "github.com/emas/emas/proto/emas/policy/v1"
 )
 
@@ -64,27 +60,12 @@ func (r *tour) post(path string, form url.Values, header ...string) *sandbox.Rep
 }
 
 func (r *tour) signIn() *sandbox.Reply {
-	flow := r.Flow(emastest.Dana)
+	flow := r.Flow(emastest.Dana).In(r.browser(emastest.Dana.Subject))
 	r.note("a PKCE verifier", flow.Verifier)
-	tokens := r.post(metadata.TokenPath, flow.Redemption(r.note("a code", flow.Code())))
-	issuer, _ := url.Parse(r.Issuer)
-	for _, cookie := range flow.Browser.HTTP.Jar.Cookies(issuer) {
-		r.note("a cookie", cookie.Value)
-	}
-	return tokens
+	return r.post(metadata.TokenPath, flow.Redemption(r.note("a code", flow.Code())))
 }
 
-func (r *tour) proof() string {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	r.Must(err)
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.ES256, Key: key}, (&jose.SignerOptions{EmbedJWK: true}).WithType("dpop+jwt"))
-	r.Must(err)
-	signed, err := signer.Sign(fmt.Appendf(nil, `{"jti":"1","htm":"POST","htu":%q,"iat":%d}`, r.Issuer+metadata.TokenPath, time.Now().Unix()))
-	r.Must(err)
-	compact, err := signed.CompactSerialize()
-	r.Must(err)
-	return r.note("a DPoP proof", compact)
-}
+func (r *tour) proof() string { return r.note("a DPoP proof", r.Proof("1")) }
 
 func (r *tour) run() {
 	ctx, guard := r.t.Context(), r.Tickets.Credential
@@ -118,13 +99,16 @@ func (r *tour) run() {
 		User string `json:"user_code"`
 	}
 	r.Must(json.Unmarshal([]byte(r.OK(r.Post(metadata.DevicePath, url.Values{"client_id": {"cli"}, "resource": {r.Wiki.URL}})).Body), &device))
-	browser := sandbox.NewBrowser(emastest.Sam.Subject)
+	browser := r.browser(emastest.Sam.Subject)
 	page, err := browser.Send(ctx, http.MethodGet, device.Page, url.Values{"user_code": {device.User}})
 	r.Must(err)
 	_, err = browser.Press(ctx, page, "allow")
 	r.Must(err)
 	r.post(metadata.TokenPath, url.Values{"grant_type": {metadata.DeviceCodeGrant}, "client_id": {"cli"}, "device_code": {r.note("a device code", device.Code)}})
 
+	r.assertions()
+	r.admins()
+	r.signals()
 	r.post(metadata.RevokePath, url.Values{"token": {tokens.RefreshToken}, "client_id": {r.AgentID}})
 	reply, err := sandbox.Do(ctx, http.MethodPost, r.Issuer+"/idp/corp/scim/v2/Users", fmt.Sprintf(`{"userName":"noor@acme.example","externalId":"noor","password":%q}`,
 		r.note("a password", rand.Text())), "Authorization", "Bearer "+r.note("the SCIM token", scimToken), "Content-Type", "application/scim+json")
@@ -173,25 +157,24 @@ func readAll(t *testing.T, dir, part string) string {
 	return string(all)
 }
 
+// tokenShape matches an access token, by the start of its claims, and a code or a refresh token.
+var tokenShape = regexp.MustCompile(`\.eyJpc3Mi[\w-]+\.[\w-]{40,}|[A-Z2-7]{26}\.\d+\.[\w-]{20,}`)
+
 // It is not parallel, because tracing is turned on through the environment.
 func TestNoSecretIsRecorded(t *testing.T) {
-	e := emastest.Start(t, emastest.Options{Redis: true, IdP: idptest.Options{Flavor: idptest.Okta, CustomServer: true}, Configure: func(cfg *configv1.Config) {
-		cfg.IdentityProviders[0].AcceptIdJag, cfg.IdentityProviders[0].ScimToken = true, scimToken
-		cfg.Webhooks = []*configv1.Webhook{{Name: "hr", Type: "bearer", Secret: hrSecret}}
-	}})
+	e := emastest.Start(t, emastest.Options{Redis: true, IdP: idptest.Options{Flavor: idptest.Okta, CustomServer: true}, Configure: withSenders})
 	var logs, traces lockedBuffer
 	collector := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(&traces, r.Body) }))
 	defer collector.Close()
 	t.Setenv("OTEL_EXPORTER_OTLP_ENDPOINT", collector.URL)
 	e.Must(e.Stop())
-	logger := slog.New(slog.NewJSONHandler(&logs, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	s, err := server.Start(t.Context(), server.Options{Config: e.Config, Logger: logger})
+	s, err := server.Start(t.Context(), server.Options{Config: e.Config, Logger: debugLogger(&logs)})
 	e.Must(err)
 	defer s.Close()
 
 	r := &tour{e, t, map[string]string{}}
 	r.run()
-	last := r.signIn()
+	gatewayLog, last := r.gateway(), r.signIn()
 	// The append-only file has all that was ever written, and not only what is left.
 	stored := readAll(t, redisOf(t, e).ConfigGet(t.Context(), "dir").Val()["dir"], ".aof")
 	metrics := get(t, e.Config.AdminListen, "/metrics").Body
@@ -200,8 +183,12 @@ func TestNoSecretIsRecorded(t *testing.T) {
 	e.Must(s.Close())
 	collector.Close()
 
+	if !tokenShape.MatchString(last.AccessToken) || !tokenShape.MatchString(last.RefreshToken) {
+		t.Errorf("tokens have another shape: %v", last)
+	}
 	for _, record := range []struct{ name, text, sample string }{
 		{"the log", logs.buffer.String(), "temporarily_unavailable"},
+		{"the gateway's log", gatewayLog, `"outcome":"refused"`},
 		{"the audit file", readAll(t, e.Config.DataDir, "audit"), emastest.Dana.Email},
 		{"the metrics", metrics, `emas_audit_events_total{type="token.issued"}`},
 		{"the traces", traces.buffer.String(), "GET /idp/{name}/callback"},
@@ -209,6 +196,9 @@ func TestNoSecretIsRecorded(t *testing.T) {
 	} {
 		if !strings.Contains(record.text, record.sample) {
 			t.Errorf("%s lacks %q, so the search proves nothing", record.name, record.sample)
+		}
+		for _, found := range tokenShape.FindAllString(record.text, -1) {
+			t.Errorf("%s holds the token %s", record.name, found)
 		}
 		for secret, what := range r.secrets {
 			if i := strings.Index(record.text, secret); i >= 0 {
