@@ -29,7 +29,7 @@ func FuzzSessionID(f *testing.F) {
 		}{
 			{key, owner, sealed, true},
 			{key, &token.Claims{Subject: subject, ClientID: client}, sealed, subject == owner.Subject && client == owner.ClientID},
-			{newSessionKey(secret + other), owner, sealed, false},
+			{newSessionKey(other + secret), owner, sealed, false},
 			{key, owner, other, false},
 			{key, owner, other + sealed, false},
 			{key, owner, sealed + other, false},
