@@ -59,13 +59,13 @@ func (r *tour) console() {
 	}
 	back, err := b.Authorize(ctx, console+"sign-in?next=people")
 	r.Must(err)
-	open(sandbox.NewBrowser(""), back.String()) // in the wrong browser
+	_ = open(sandbox.NewBrowser(""), back.String()) // in the wrong browser
 	page := open(b, back.String())
 	spoilt := sandbox.NewBrowser("")
 	for _, cookie := range b.HTTP.Jar.Cookies(page.URL) {
 		spoilt.HTTP.Jar.SetCookies(page.URL, []*http.Cookie{{Name: cookie.Name, Value: "x" + cookie.Value}})
 	}
-	open(spoilt, console)
+	_ = open(spoilt, console)
 	// Its tokens never leave emas, so they are looked for by their shape.
 	if !page.Has("sign-out") {
 		r.t.Fatalf("the console shows %v", page)
