@@ -4,4 +4,5 @@
 //	go test ./internal/faults                                        # each fault once
 //	go test ./internal/faults -v -timeout 1h -run Faults -faults 100 # with -seed N for another order
 //	go test ./internal/faults -v -timeout 1h -run Soak -soak 10m
+//	go test ./internal/faults -v -timeout 1h -run Largest -large     # the design size and the largest policy
 package faults

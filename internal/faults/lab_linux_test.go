@@ -96,7 +96,7 @@ func (l *lab) configure(cfg *configv1.Config) {
 	cfg.Issuer, cfg.ShutdownDelay = l.balancer.URL, durationpb.New(1500*time.Millisecond)
 	cfg.Lifetimes = &configv1.Lifetimes{IdpRecheck: durationpb.New(20 * time.Second), AccessToken: durationpb.New(time.Hour)}
 	cfg.Webhooks = []*configv1.Webhook{{Name: "hr", Type: "bearer", Secret: webhookSecret}}
-	cfg.IdentityProviders[0].ScimToken = scimToken
+	cfg.IdentityProviders[0].ScimToken, cfg.IdentityProviders[0].AcceptIdJag = scimToken, true
 	if g := l.redis; g != nil {
 		cfg.MasterKey, cfg.Redis = strings.Repeat("A", 43)+"=", &configv1.Redis{Addrs: []string{g.nodes[0].front}}
 		if g.sentinel != nil {
