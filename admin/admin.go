@@ -91,7 +91,7 @@ func (a *API) explainErrors(next connect.UnaryFunc) connect.UnaryFunc {
 			return response, err
 		case errors.Is(err, policy.ErrForbidden):
 			return nil, a.refuse(ctx, callFrom(ctx).by, request.Spec().Procedure, connect.CodePermissionDenied, err.Error())
-		case errors.Is(err, registry.ErrStale), errors.Is(err, clients.ErrNotPending):
+		case errors.Is(err, registry.ErrStale), errors.Is(err, registry.ErrStaleContract), errors.Is(err, clients.ErrNotPending):
 			return nil, connect.NewError(connect.CodeAborted, err)
 		}
 		a.Logger.Error("an admin call failed", "rpc", request.Spec().Procedure, "error", err)

@@ -3,9 +3,9 @@ package admin
 import (
 	"context"
 	"fmt"
+	"time"
 
 	"connectrpc.com/connect"
-	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/emas/emas/internal/contract"
 	"github.com/emas/emas/internal/grant"
@@ -48,7 +48,7 @@ func (a *API) PullContract(ctx context.Context, r *adminv1.PullContractRequest) 
 		return nil, err
 	}
 	return &adminv1.PullContractResponse{
-		Live:    &adminv1.Contract{File: live.File(), Time: timestamppb.Now(), Actor: prober.By.Actor},
+		Live:    contractProto(registry.Contract{Contract: live, Time: time.Now(), Actor: prober.By.Actor}),
 		Changes: contract.Diff(approved.Contract, live),
 	}, a.Registry.NoteContract(ctx, prober.By.Actor, live)
 }
@@ -82,7 +82,8 @@ func contractProto(c registry.Contract) *adminv1.Contract {
 	if c.Time.IsZero() {
 		return nil
 	}
-	return &adminv1.Contract{File: c.File(), Time: timestamp(c.Time), Actor: c.Actor}
+	file := c.File()
+	return &adminv1.Contract{File: file, Time: timestamp(c.Time), Actor: c.Actor, Sha256: registry.ContractDigest(file)}
 }
 
 // ApproveContract implements the RPC.
@@ -100,5 +101,5 @@ func (a *API) ApproveContract(ctx context.Context, r *adminv1.ApproveContractReq
 		return nil, fail(connect.CodeInvalidArgument, fmt.Sprintf("the contract is that of %.200q, but %s is at %s", reviewed.Resource, server.Name, server.Resource))
 	}
 	c.by.Server = server.Name
-	return &adminv1.ApproveContractResponse{Tools: uint32(len(reviewed.Tools)), Pinned: server.Enforcement.GetPinned()}, a.Registry.ApproveContract(ctx, c.by, reviewed)
+	return &adminv1.ApproveContractResponse{Tools: uint32(len(reviewed.Tools)), Pinned: server.Enforcement.GetPinned()}, a.Registry.ApproveContract(ctx, c.by, reviewed, r.BaseSha256)
 }

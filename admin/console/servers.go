@@ -84,7 +84,8 @@ func approveContract(v *visit) error {
 	if page.Digest != v.Param("digest") {
 		return errUnreviewed
 	}
-	if _, err := v.api.ApproveContract(v.ctx, &adminv1.ApproveContractRequest{Server: v.r.PathValue("name"), File: page.LastSeen.GetFile()}); err != nil {
+	reviewed := &adminv1.ApproveContractRequest{Server: v.r.PathValue("name"), File: page.LastSeen.GetFile(), BaseSha256: new(page.Approved.GetSha256())}
+	if _, err := v.api.ApproveContract(v.ctx, reviewed); err != nil {
 		return err
 	}
 	return v.backToContract()

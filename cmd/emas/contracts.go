@@ -52,7 +52,7 @@ func (c *cli) contractDiffCommand() *cobra.Command {
 			if len(args) == 1 {
 				next, err = api.PullContract(ctx, &adminv1.PullContractRequest{Server: args[0]})
 			} else {
-				next, err = readContract(ctx, api, args[0], args[1])
+				next, _, err = readContract(ctx, api, args[0], args[1])
 			}
 			if err != nil {
 				return err
@@ -65,15 +65,15 @@ func (c *cli) contractDiffCommand() *cobra.Command {
 	}
 }
 
-// readContract compares a file with the approved contract, as a pull compares the server.
-func readContract(ctx context.Context, api *adminclient.Client, server, path string) (*adminv1.PullContractResponse, error) {
+// readContract compares a file with the approved contract, as a pull compares the server. It also returns that contract's digest.
+func readContract(ctx context.Context, api *adminclient.Client, server, path string) (*adminv1.PullContractResponse, string, error) {
 	text, err := textfile.Read(path, contract.MaxSize)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	next, err := contract.Parse(string(text))
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+		return nil, "", fmt.Errorf("%s: %w", path, err)
 	}
 	stored, err := api.GetContract(ctx, &adminv1.GetContractRequest{Server: server})
 	approved := &contract.Contract{}
@@ -81,9 +81,9 @@ func readContract(ctx context.Context, api *adminclient.Client, server, path str
 		approved, err = contract.Parse(stored.Approved.File)
 	}
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	return &adminv1.PullContractResponse{Live: &adminv1.Contract{File: next.File()}, Changes: contract.Diff(approved, next)}, nil
+	return &adminv1.PullContractResponse{Live: &adminv1.Contract{File: next.File()}, Changes: contract.Diff(approved, next)}, stored.Approved.GetSha256(), nil
 }
 
 func printChanges(changes []*adminv1.ToolChange) {
@@ -103,7 +103,7 @@ func (c *cli) contractApproveCommand() *cobra.Command {
 		Use: "approve SERVER FILE", Short: "Approve exactly the tools in a reviewed file", Args: takes(2, 2),
 		Example: "  emas contracts approve tickets tickets.json",
 		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, args []string) error {
-			next, err := readContract(ctx, api, args[0], args[1])
+			next, base, err := readContract(ctx, api, args[0], args[1])
 			if err != nil {
 				return err
 			}
@@ -113,7 +113,7 @@ func (c *cli) contractApproveCommand() *cobra.Command {
 			if err := c.confirm("this replaces the approved contract of " + args[0]); err != nil {
 				return err
 			}
-			approved, err := api.ApproveContract(ctx, &adminv1.ApproveContractRequest{Server: args[0], File: next.Live.File})
+			approved, err := api.ApproveContract(ctx, &adminv1.ApproveContractRequest{Server: args[0], File: next.Live.File, BaseSha256: &base})
 			if err != nil {
 				return err
 			}

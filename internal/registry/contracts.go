@@ -43,11 +43,29 @@ const (
 // ContractRevision returns the revision that approved a server's contract, or 0.
 func (s *State) ContractRevision(resource string) uint64 { return s.record.Contracts[resource] }
 
-// ApproveContract puts c in force for its resource.
-func (r *Registry) ApproveContract(ctx context.Context, by audit.Event, c *contract.Contract) error {
+// ErrStaleContract means that someone else has approved a contract since the caller read it.
+var ErrStaleContract = errors.New("another contract has been approved since this one was compared; compare it again")
+
+// ContractDigest identifies a contract's file. It is empty where there is no file.
+func ContractDigest(file string) string {
+	if file == "" {
+		return ""
+	}
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(file)))
+}
+
+// ApproveContract puts c in force for its resource. If base is set, it must be the digest of the contract that c replaces.
+func (r *Registry) ApproveContract(ctx context.Context, by audit.Event, c *contract.Contract, base *string) error {
 	stored := &storedContract{c.File(), time.Now(), by.Actor}
-	by.Type, by.Reason = "contract.approved", fmt.Sprintf("%d tools, in the file with SHA-256 %x", len(c.Tools), sha256.Sum256([]byte(stored.File)))
+	by.Type, by.Reason = "contract.approved", fmt.Sprintf("%d tools, in the file with SHA-256 %s", len(c.Tools), ContractDigest(stored.File))
 	return r.update(ctx, by, func(change *change) error {
+		current, err := approvedContracts.GetOrZero(change.tx, c.Resource)
+		if err != nil {
+			return err
+		}
+		if base != nil && *base != ContractDigest(current.File) && current.File != stored.File {
+			return ErrStaleContract
+		}
 		change.Contracts[c.Resource] = change.Revision
 		return putContract(change.tx, approvedContracts, seenContracts, c.Resource, stored)
 	})

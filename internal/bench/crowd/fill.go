@@ -82,7 +82,7 @@ func (f *filler) furnish(ctx context.Context) (*registry.State, error) {
 	for n := range f.Servers {
 		c, err := Contract(Resource(n), toolsPerServer)
 		if err == nil {
-			err = errors.Join(f.Registry.NoteContract(ctx, admin.Actor, c), f.Registry.ApproveContract(ctx, admin, c))
+			err = errors.Join(f.Registry.NoteContract(ctx, admin.Actor, c), f.Registry.ApproveContract(ctx, admin, c, nil))
 		}
 		if err != nil {
 			return nil, err

@@ -30,7 +30,9 @@ type Contract struct {
 	// When it was approved or seen.
 	Time *timestamppb.Timestamp `protobuf:"bytes,2,opt,name=time,proto3" json:"time,omitempty"`
 	// Who approved or pulled it.
-	Actor         string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	Actor string `protobuf:"bytes,3,opt,name=actor,proto3" json:"actor,omitempty"`
+	// The file's SHA-256, in hex.
+	Sha256        string `protobuf:"bytes,4,opt,name=sha256,proto3" json:"sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -82,6 +84,13 @@ func (x *Contract) GetTime() *timestamppb.Timestamp {
 func (x *Contract) GetActor() string {
 	if x != nil {
 		return x.Actor
+	}
+	return ""
+}
+
+func (x *Contract) GetSha256() string {
+	if x != nil {
+		return x.Sha256
 	}
 	return ""
 }
@@ -385,7 +394,10 @@ type ApproveContractRequest struct {
 	// The server's name in policy.
 	Server string `protobuf:"bytes,1,opt,name=server,proto3" json:"server,omitempty"`
 	// The file. It replaces the approved contract, so a tool that it leaves out is withdrawn.
-	File          string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	File string `protobuf:"bytes,2,opt,name=file,proto3" json:"file,omitempty"`
+	// The sha256 of the approved contract that it was compared with, or empty if there was none.
+	// If set, the call is aborted when another has been approved since.
+	BaseSha256    *string `protobuf:"bytes,3,opt,name=base_sha256,json=baseSha256,proto3,oneof" json:"base_sha256,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -430,6 +442,13 @@ func (x *ApproveContractRequest) GetServer() string {
 func (x *ApproveContractRequest) GetFile() string {
 	if x != nil {
 		return x.File
+	}
+	return ""
+}
+
+func (x *ApproveContractRequest) GetBaseSha256() string {
+	if x != nil && x.BaseSha256 != nil {
+		return *x.BaseSha256
 	}
 	return ""
 }
@@ -493,11 +512,12 @@ var File_emas_admin_v1_contracts_proto protoreflect.FileDescriptor
 
 const file_emas_admin_v1_contracts_proto_rawDesc = "" +
 	"\n" +
-	"\x1demas/admin/v1/contracts.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"d\n" +
+	"\x1demas/admin/v1/contracts.proto\x12\remas.admin.v1\x1a\x1eemas/admin/v1/permission.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"|\n" +
 	"\bContract\x12\x12\n" +
 	"\x04file\x18\x01 \x01(\tR\x04file\x12.\n" +
 	"\x04time\x18\x02 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x14\n" +
-	"\x05actor\x18\x03 \x01(\tR\x05actor\"H\n" +
+	"\x05actor\x18\x03 \x01(\tR\x05actor\x12\x16\n" +
+	"\x06sha256\x18\x04 \x01(\tR\x06sha256\"H\n" +
 	"\n" +
 	"ToolChange\x12\x12\n" +
 	"\x04tool\x18\x01 \x01(\tR\x04tool\x12\x12\n" +
@@ -515,10 +535,13 @@ const file_emas_admin_v1_contracts_proto_rawDesc = "" +
 	"\bapproved\x18\x01 \x01(\v2\x17.emas.admin.v1.ContractR\bapproved\x124\n" +
 	"\tlast_seen\x18\x02 \x01(\v2\x17.emas.admin.v1.ContractR\blastSeen\x123\n" +
 	"\achanges\x18\x03 \x03(\v2\x19.emas.admin.v1.ToolChangeR\achanges\x12\x16\n" +
-	"\x06pinned\x18\x04 \x01(\bR\x06pinned\"D\n" +
+	"\x06pinned\x18\x04 \x01(\bR\x06pinned\"z\n" +
 	"\x16ApproveContractRequest\x12\x16\n" +
 	"\x06server\x18\x01 \x01(\tR\x06server\x12\x12\n" +
-	"\x04file\x18\x02 \x01(\tR\x04file\"G\n" +
+	"\x04file\x18\x02 \x01(\tR\x04file\x12$\n" +
+	"\vbase_sha256\x18\x03 \x01(\tH\x00R\n" +
+	"baseSha256\x88\x01\x01B\x0e\n" +
+	"\f_base_sha256\"G\n" +
 	"\x17ApproveContractResponse\x12\x14\n" +
 	"\x05tools\x18\x01 \x01(\rR\x05tools\x12\x16\n" +
 	"\x06pinned\x18\x02 \x01(\bR\x06pinned2\xb4\x02\n" +
@@ -577,6 +600,7 @@ func file_emas_admin_v1_contracts_proto_init() {
 		return
 	}
 	file_emas_admin_v1_permission_proto_init()
+	file_emas_admin_v1_contracts_proto_msgTypes[6].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
