@@ -212,7 +212,7 @@ var wideRPCs = []wideRow{
 
 // page returns the row of a console page that shows some text.
 func page(name, path, want string) wideRow {
-	return wideRow{name, 0, func(w *wide, _ int) { w.open(w.admin, w.console+path, want) }}
+	return wideRow{name, 0, func(w *wide, _ int) { _ = w.open(w.admin, w.console+path, want) }}
 }
 
 var widePages = []wideRow{
@@ -232,13 +232,13 @@ var widePages = []wideRow{
 	{"GET /console/receipts/{id}", 0, func(w *wide, _ int) {
 		id := w.latestReceipt(w.Person(w.People).Email).Id
 		w.start()
-		w.open(w.admin, w.console+"receipts/"+id, crowd.Server(w.Servers-1)+"-guard")
+		_ = w.open(w.admin, w.console+"receipts/"+id, crowd.Server(w.Servers-1)+"-guard")
 	}},
 	{"POST /console/people/{id}/{action} (and its receipt)", 0, func(w *wide, _ int) {
-		w.press(w.open(w.admin, w.console+"people/"+personID(w.someone())+"/revoke", "Revoke"), "confirm", "revoked")
+		_ = w.press(w.open(w.admin, w.console+"people/"+personID(w.someone())+"/revoke", "Revoke"), "confirm", "revoked")
 	}},
 	{"POST /console/servers/{name}/pull", 0, func(w *wide, _ int) {
-		w.press(w.open(w.admin, w.console+"servers/tickets", "tickets"), "pull", "search_tickets")
+		_ = w.press(w.open(w.admin, w.console+"servers/tickets", "tickets"), "pull", "search_tickets")
 	}},
 	{"POST /console/servers/{name}/approve", 0, func(w *wide, _ int) {
 		other, err := crowd.Contract(w.Wiki.URL, 1)

@@ -39,7 +39,7 @@ var wideOAuth = []wideRow{
 		flow := w.Flow(w.member(n))
 		flow.Tokens()
 		w.start()
-		w.open(flow.Browser, w.Issuer+"/me", crowd.Resource(0))
+		_ = w.open(flow.Browser, w.Issuer+"/me", crowd.Resource(0))
 	}},
 	{"DPoP refresh", 0, func(w *wide, _ int) {
 		key, tokens := w.boundTokens()
