@@ -132,9 +132,13 @@ func read(file io.Reader, each func(store.Item) error) (*Summary, error) {
 		}
 		item := store.Item{Index: l.Index, Name: string(l.Name), Value: l.Value, Expires: l.Expires}
 		switch s.mac = l.MAC; {
+		case s.mac != "":
+			if item.Name != "" { // the MAC does not cover its own line
+				return nil, errDamaged
+			}
 		case isRegistry(item):
 			s.registry = item.Value
-		case s.mac == "":
+		default:
 			s.Items++
 			if err := each(item); err != nil {
 				return nil, err

@@ -111,6 +111,11 @@ func TestOnlyAWholeAndGenuineBackupOpens(t *testing.T) {
 		_, err := backup.Open(zip(t, altered), master)
 		refused(t, err, want)
 	}
+	// The MAC does not cover its own line, so that line may carry nothing else.
+	for _, l := range lines[1 : len(lines)-2] {
+		_, err := backup.Open(zip(t, strings.Replace(text, `{"mac":`, strings.TrimSuffix(l, "}\n")+`,"mac":`, 1)), master)
+		refused(t, err, "damaged")
+	}
 	_, err := backup.Open(bytes.NewReader(file), newMaster(t))
 	refused(t, err, "master key is not the one")
 	_, err = backup.Open(bytes.NewReader(file), newMaster(t).WithNext(master))
