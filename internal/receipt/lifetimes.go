@@ -110,7 +110,9 @@ func (b Book) keep(tx *store.Tx, e *edition, now time.Time) error {
 		return err
 	}
 	head.Kept = now.Add(24 * time.Hour)
-	return errors.Join(headings.Put(tx, only, head, time.Time{}), editions.Put(tx, e.id, &e.lifetimes, head.Kept.Add(b.Config.Audit.Retention.AsDuration())))
+	// A failover may put this commit back but not the one that made the edition, so the heading never goes alone.
+	return errors.Join(headings.Put(tx, only, head, time.Time{}), editions.Put(tx, only, &e.lifetimes, time.Time{}),
+		editions.Put(tx, e.id, &e.lifetimes, head.Kept.Add(b.Config.Audit.Retention.AsDuration())))
 }
 
 // lifetimesUnder brings stored lifetimes up to date with a policy.
