@@ -165,25 +165,32 @@ func (e *Env) Call(server *sandbox.MCPServer, tool, accessToken string) *sandbox
 }
 
 // search calls the baseline tool of the token's own server.
-func (e *Env) search(accessToken string) *sandbox.Reply {
+func (e *Env) search(accessToken string) (*sandbox.Reply, error) {
 	e.t.Helper()
 	if e.Claims(accessToken).Audience == e.Wiki.URL {
-		return e.Call(e.Wiki, "search_wiki", accessToken)
+		return sandbox.CallWith(e.t.Context(), e.Wiki.URL, "search_wiki", accessToken)
 	}
-	return e.Call(e.Tickets, "search_tickets", accessToken)
+	return sandbox.CallWith(e.t.Context(), e.Tickets.URL, "search_tickets", accessToken)
 }
 
 // Works waits until a token reaches a tool of its server, since the guard may
 // be a moment behind a change of policy.
 func (e *Env) Works(accessToken string) {
 	e.t.Helper()
-	need.Eventually(e.t, "the token reaches a tool", func() bool { return strings.Contains(e.search(accessToken).Body, " ran for ") })
+	need.Eventually(e.t, "the token reaches a tool", func() bool {
+		reply, err := e.search(accessToken)
+		e.Must(err)
+		return strings.Contains(reply.Body, " ran for ")
+	})
 }
 
 // Dies waits until a token gets 401 from its server.
 func (e *Env) Dies(accessToken string) {
 	e.t.Helper()
-	need.Eventually(e.t, "the token is refused", func() bool { return e.search(accessToken).Status == http.StatusUnauthorized })
+	need.Eventually(e.t, "the token is refused", func() bool {
+		reply, err := e.search(accessToken) // a call that is open when the revocation comes is cut off
+		return err == nil && reply.Status == http.StatusUnauthorized
+	})
 }
 
 // Active introspects a token as its server would. Unlike a guard, this sees
