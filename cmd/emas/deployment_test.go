@@ -9,6 +9,7 @@ import (
 	"strconv"
 
 	"github.com/emas/emas/idp/idptest"
+	"github.com/emas/emas/internal/bench/crowd"
 	"github.com/emas/emas/internal/emastest"
 	"github.com/emas/emas/internal/sandbox"
 	"github.com/emas/emas/internal/yamlfile"
@@ -25,6 +26,12 @@ func (s *script) deploy([]string) error {
 	text, err := yamlfile.Encode(s.env.Config)
 	s.Check(err)
 	return os.WriteFile(s.MkAbs("emas.yaml"), text, 0o600)
+}
+
+// crowd adds 1,200 people, with five grants each.
+func (s *script) crowd([]string) error {
+	ctx := s.t.Context()
+	return errors.Join(s.env.Stop(), crowd.Size{People: 1200, Servers: 2}.Fill(ctx, s.env.Config), s.env.Resume(ctx))
 }
 
 // account adds someone to the support team at the identity provider.

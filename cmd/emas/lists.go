@@ -20,9 +20,14 @@ type page interface {
 
 // allPages joins the pages of a list. The token is the request's own field.
 func allPages[Request any, Page page](ctx context.Context, rpc func(context.Context, Request) (Page, error), request Request, token *string) (Page, error) {
+	return pagesUntil(ctx, rpc, request, token, func(Page) bool { return false })
+}
+
+// pagesUntil is allPages, but stops once it has enough. The result then keeps its token.
+func pagesUntil[Request any, Page page](ctx context.Context, rpc func(context.Context, Request) (Page, error), request Request, token *string, enough func(Page) bool) (Page, error) {
 	defer progress("Reading")()
 	all, err := rpc(ctx, request)
-	for latest := all; err == nil && latest.GetNextPageToken() != ""; {
+	for latest := all; err == nil && latest.GetNextPageToken() != "" && !enough(all); {
 		*token = latest.GetNextPageToken()
 		if latest, err = rpc(ctx, request); err == nil {
 			m := all.ProtoReflect()
@@ -31,6 +36,19 @@ func allPages[Request any, Page page](ctx context.Context, rpc func(context.Cont
 		}
 	}
 	return all, err
+}
+
+// manyRows is where a list that grows with the company stops, unless it is asked for whole.
+const manyRows = 1000
+
+func allFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("all", false, "do not stop after the first thousand")
+}
+
+func noteMore(token string) {
+	if token != "" {
+		note("There may be more; narrow the list, or add --all.")
+	}
 }
 
 // pageFlags are those of a list that is too long to print whole.
@@ -100,21 +118,25 @@ func (c *cli) findGrantsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use: "find", Short: "List everyone's live grants, by server or client", Args: takes(0, 0),
 		Example: "  emas grants find --server tickets --client claude-code",
-		RunE: c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
-			all, err := allPages(ctx, api.ListGrants, request, &request.PageToken)
-			if err != nil {
-				return err
-			}
-			return c.show(all, func() {
-				rows := [][]string{{"EMAIL", "SERVER", "CLIENT", "SCOPES", "LAST USED", "ID"}}
-				for _, listed := range all.Grants {
-					g := listed.Grant
-					rows = append(rows, []string{listed.Email, g.Resource, g.ClientId, list(g.Scopes), when(g.Used), g.Id})
-				}
-				tableOr(rows, "No live grants.")
-			})
-		}),
 	}
+	whole := allFlag(cmd)
+	cmd.RunE = c.admin(func(ctx context.Context, api *adminclient.Client, _ []string) error {
+		found, err := pagesUntil(ctx, api.ListGrants, request, &request.PageToken, func(r *adminv1.ListGrantsResponse) bool {
+			return !*whole && len(r.Grants) >= manyRows
+		})
+		if err != nil {
+			return err
+		}
+		defer noteMore(found.NextPageToken)
+		return c.show(found, func() {
+			rows := [][]string{{"EMAIL", "SERVER", "CLIENT", "SCOPES", "LAST USED", "ID"}}
+			for _, listed := range found.Grants {
+				g := listed.Grant
+				rows = append(rows, []string{listed.Email, g.Resource, g.ClientId, list(g.Scopes), when(g.Used), g.Id})
+			}
+			tableOr(rows, "No live grants.")
+		})
+	})
 	c.serverFlag(cmd, &request.Server, "only those for this server")
 	c.clientFlag(cmd, &request.Client, "only those of this client")
 	return cmd

@@ -68,6 +68,7 @@ var scriptCommands = map[string]scriptCommand{
 	"reap":      {"", (*script).reap},
 
 	"deploy":   {"", (*script).deploy},
+	"crowd":    {"", (*script).crowd},
 	"account":  {"SUBJECT EMAIL QUOTED-NAME", (*script).account},
 	"publish":  {"URL REDIRECT", (*script).publish},
 	"signin":   {"SUBJECT CLIENT-ID", (*script).signIn},

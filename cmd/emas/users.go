@@ -16,11 +16,7 @@ const aboutUser = "USER is an email, an employee number or an id."
 
 func (c *cli) usersCommand() *cobra.Command {
 	return group("users", "See people, and take their access away",
-		&cobra.Command{
-			Use: "list [EMAIL-PREFIX]", Short: "List the people whom emas knows", Args: takes(0, 1),
-			Example: "  emas users list\n  emas users list dana",
-			RunE:    c.admin(c.listUsers),
-		},
+		c.listUsersCommand(),
 		&cobra.Command{
 			Use: "show USER", Short: "Show a person's groups, roles and live grants", Args: takes(1, 1),
 			Long:    "Show a person's groups, roles and live grants. " + aboutUser,
@@ -31,19 +27,30 @@ func (c *cli) usersCommand() *cobra.Command {
 	)
 }
 
-func (c *cli) listUsers(ctx context.Context, api *adminclient.Client, args []string) error {
-	request := &adminv1.ListPeopleRequest{EmailPrefix: strings.Join(args, ""), PageSize: 1000}
-	all, err := allPages(ctx, api.ListPeople, request, &request.PageToken)
-	if err != nil {
-		return err
+func (c *cli) listUsersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use: "list [EMAIL-PREFIX]", Short: "List the people whom emas knows", Args: takes(0, 1),
+		Example: "  emas users list dana\n  emas users list --all --json",
 	}
-	return c.show(all, func() {
-		rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED", "BLOCKED BY"}}
-		for _, p := range all.People {
-			rows = append(rows, []string{p.Email, p.Name, p.Idp, p.Id, when(p.Confirmed), blocks(p)})
+	whole := allFlag(cmd)
+	cmd.RunE = c.admin(func(ctx context.Context, api *adminclient.Client, args []string) error {
+		request := &adminv1.ListPeopleRequest{EmailPrefix: strings.Join(args, ""), PageSize: 1000}
+		found, err := pagesUntil(ctx, api.ListPeople, request, &request.PageToken, func(r *adminv1.ListPeopleResponse) bool {
+			return !*whole && len(r.People) >= manyRows
+		})
+		if err != nil {
+			return err
 		}
-		tableOr(rows, "Nobody. People appear here when they first sign in, or are provisioned.")
+		defer noteMore(found.NextPageToken)
+		return c.show(found, func() {
+			rows := [][]string{{"EMAIL", "NAME", "IDP", "ID", "LAST CONFIRMED", "BLOCKED BY"}}
+			for _, p := range found.People {
+				rows = append(rows, []string{p.Email, p.Name, p.Idp, p.Id, when(p.Confirmed), blocks(p)})
+			}
+			tableOr(rows, "Nobody. People appear here when they first sign in, or are provisioned.")
+		})
 	})
+	return cmd
 }
 
 func (c *cli) showUser(ctx context.Context, api *adminclient.Client, args []string) error {

@@ -27,6 +27,7 @@ var wideCommands = []wideRow{
 	command("emas version", "", "emas"),
 	command("emas whoami", "", "break-glass"),
 	command("emas users list", "", first.Email),
+	{"emas users list (all)", 0, func(w *wide, _ int) { w.emas("users list --all", w.Person(w.People-1).Email) }},
 	command("emas users show", first.Email, crowd.Resource(0)),
 	command("emas grants list", first.Email, crowd.Resource(0)),
 	command("emas grants find", "--server "+crowd.Server(0), first.Email),
