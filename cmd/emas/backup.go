@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"connectrpc.com/connect"
 	"github.com/spf13/cobra"
 	"golang.org/x/time/rate"
 
@@ -50,7 +52,7 @@ func (c *cli) backupCommand() *cobra.Command {
 	}
 }
 
-// saveBackup gives the file its name only once it has been read back whole.
+// saveBackup reads the backup as it is written, and gives the file its name only if it is whole.
 func saveBackup(ctx context.Context, api *adminclient.Client, name string) (*backup.Summary, error) {
 	draft, err := os.CreateTemp(filepath.Dir(name), ".partial-backup-")
 	if err != nil {
@@ -63,23 +65,36 @@ func saveBackup(ctx context.Context, api *adminclient.Client, name string) (*bac
 		return nil, err
 	}
 	defer stream.Close()
-	progress, size := nowAndThen(), int64(0)
-	for stream.Receive() {
-		n, err := draft.Write(stream.Msg().Data)
-		if err != nil {
-			return nil, err
-		}
-		size += int64(n)
-		progress(fmt.Sprintf("%d MB so far", size>>20))
-	}
-	if err := cmp.Or(stream.Err(), draft.Sync()); err != nil {
-		return nil, err
-	}
-	summary, err := backup.Inspect(io.NewSectionReader(draft, 0, size))
+	download := &backupReader{stream: stream, progress: nowAndThen()}
+	file := bufio.NewWriterSize(draft, 256<<10)
+	summary, err := backup.Inspect(io.TeeReader(download, file))
+	// Inspect takes a failure to receive or to write for damage, so those come first.
+	err = cmp.Or(stream.Err(), file.Flush(), err, draft.Sync())
 	if err := cmp.Or(err, draft.Close()); err != nil { // Windows renames no open file
 		return nil, err
 	}
 	return summary, os.Rename(draft.Name(), name)
+}
+
+type backupReader struct {
+	stream   *connect.ServerStreamForClient[adminv1.BackupResponse]
+	progress func(line string)
+	unread   []byte
+	size     int64
+}
+
+func (r *backupReader) Read(to []byte) (int, error) {
+	for len(r.unread) == 0 {
+		if !r.stream.Receive() {
+			return 0, cmp.Or(r.stream.Err(), io.EOF)
+		}
+		r.unread = r.stream.Msg().Data
+		r.size += int64(len(r.unread))
+		r.progress(fmt.Sprintf("%d MB so far", r.size>>20))
+	}
+	n := copy(to, r.unread)
+	r.unread = r.unread[n:]
+	return n, nil
 }
 
 func (c *cli) restoreCommand() *cobra.Command {
