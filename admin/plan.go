@@ -6,8 +6,10 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync/atomic"
 
 	"connectrpc.com/connect"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/emas/emas/internal/directory"
 	"github.com/emas/emas/internal/policy"
@@ -102,18 +104,27 @@ func (a *API) PlanPolicy(ctx context.Context, r *adminv1.PlanPolicyRequest) (*ad
 	return plan, err
 }
 
-func (a *API) grantsEnding(ctx context.Context, next *policy.Policy, losers []loser) (count int, err error) {
+func (a *API) grantsEnding(ctx context.Context, next *policy.Policy, losers []loser) (int, error) {
 	state := callFrom(ctx).state
-	for _, l := range losers {
-		live, err := a.Grants.Live(ctx, state, l.id)
-		if err := cmp.Or(err, ctx.Err()); err != nil {
-			return 0, err
-		}
-		for _, g := range live {
-			if state.Policy.Honours(l.Principal, g.Client, g.Resource, g.Scopes) && !next.Honours(l.Principal, g.Client, g.Resource, g.Scopes) {
-				count++
+	var count atomic.Int64
+	readers, reading := errgroup.WithContext(ctx)
+	readers.SetLimit(8)
+	for some := range slices.Chunk(losers, 50) {
+		readers.Go(func() error {
+			for _, l := range some {
+				live, err := a.Grants.Live(reading, state, l.id)
+				if err := cmp.Or(err, reading.Err()); err != nil {
+					return err
+				}
+				for _, g := range live {
+					if !next.Honours(l.Principal, g.Client, g.Resource, g.Scopes) && state.Policy.Honours(l.Principal, g.Client, g.Resource, g.Scopes) {
+						count.Add(1)
+					}
+				}
 			}
-		}
+			return nil
+		})
 	}
-	return count, nil
+	err := readers.Wait()
+	return int(count.Load()), err
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"google.golang.org/protobuf/proto"
 
@@ -110,13 +111,13 @@ func (d *Diff) changedRoles(old, now *Server, clients map[string]bool) map[strin
 
 // Of returns what the change does to one caller.
 func (d *Diff) Of(who Principal) []*Effect {
-	var held []int
+	held := make([]int, 0, 64)
 	for m := range who.memberships() {
 		held = append(held, d.byMember[m]...)
 	}
 	slices.Sort(held)
 	held = slices.Compact(held)
-	var effects []*Effect
+	effects := make([]*Effect, 0, len(held)/2) // most roles are in both policies
 	for len(held) > 0 {
 		n, changed := 0, false
 		for ; n < len(held) && d.links[held[n]].server == d.links[held[0]].server; n++ {
@@ -153,7 +154,7 @@ func (d *Diff) onServer(held []int, machine string) []*Effect {
 	for _, client := range sortedSet(slices.Concat(d.before.clientsOfRoles(old, had), d.after.clientsOfRoles(now, has))) {
 		was, is := d.before.usable(old, had, client, machine), d.after.usable(now, has, client, machine)
 		// Wording goes through all of the server's patterns, and most roles and clients come to the same scopes.
-		scopes := fmt.Sprintf("%q %q %q", name, was, is)
+		scopes := name + "\n" + strings.Join(was, " ") + "\n" + strings.Join(is, " ") // no scope has white space
 		e, ok := d.worded[scopes]
 		if !ok {
 			e.Gains, e.Loses = beyond(now, is, old, was), beyond(old, was, now, is)
