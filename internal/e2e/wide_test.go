@@ -58,7 +58,7 @@ var untimed = map[string]string{
 }
 
 // BenchmarkWide times everything that people call, in a small company and at the
-// design size, and prints a table of medians. Use -bench Wide/bbolt -benchtime 100ms.
+// design size, and prints a table of medians. Use -bench Wide/bbolt -benchtime 3x.
 func BenchmarkWide(b *testing.B) {
 	binary, design := emastest.Binary(b), crowd.Design
 	design.Revocations, design.Leavers = design.People, 200
