@@ -74,6 +74,7 @@ func (a *API) PlanPolicy(ctx context.Context, r *adminv1.PlanPolicyRequest) (*ad
 		}
 	}
 	var losers []loser
+	random := rand.New(rand.NewPCG(0, 0)) // seeded, so that the same plan reads the same twice
 	err = a.Directory.Everyone(ctx, func(p *directory.Person, who policy.Principal) {
 		var gains, loses bool
 		for _, e := range diff.Of(who) {
@@ -86,19 +87,19 @@ func (a *API) PlanPolicy(ctx context.Context, r *adminv1.PlanPolicyRequest) (*ad
 		if gains {
 			plan.PeopleGaining++
 		}
-		if loses {
+		if !loses {
+			return
+		}
+		if plan.PeopleLosing++; r.Exact || len(losers) < sampleSize {
 			losers = append(losers, loser{p.ID, who})
+		} else if i := random.Uint32N(plan.PeopleLosing); i < sampleSize {
+			losers[i] = loser{p.ID, who} // which gives everyone so far the same chance
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	plan.Changes, plan.PeopleLosing = changes.sorted(), uint32(len(losers))
-	if plan.GrantsEstimated = len(losers) > sampleSize && !r.Exact; plan.GrantsEstimated {
-		// Seeded, so that the same plan reads the same twice.
-		rand.New(rand.NewPCG(0, 0)).Shuffle(len(losers), func(i, j int) { losers[i], losers[j] = losers[j], losers[i] })
-		losers = losers[:sampleSize]
-	}
+	plan.Changes, plan.GrantsEstimated = changes.sorted(), len(losers) < int(plan.PeopleLosing)
 	ending, err := a.grantsEnding(ctx, next, losers)
 	plan.GrantsEnding = uint32(ending * int(plan.PeopleLosing) / max(len(losers), 1))
 	return plan, err

@@ -27,6 +27,7 @@ type Effect struct {
 // affected alike get the same *Effect. It is not safe for concurrent use.
 type Diff struct {
 	before, after *Policy
+	servers       []string
 	links         []link           // ordered by server
 	byMember      map[Member][]int // indexes of links
 	// Members are those whom a change may concern.
@@ -39,7 +40,8 @@ type Diff struct {
 
 // A link is one role's access to one server, in one of the two policies.
 type link struct {
-	server, role   string
+	server         int // an index of servers
+	role           string
 	after, changed bool
 }
 
@@ -48,7 +50,8 @@ func (p *Policy) Diff(next *Policy) *Diff {
 	d := &Diff{before: p, after: next, byMember: map[Member][]int{}, known: map[string][]*Effect{}, effects: map[string]*Effect{}, worded: map[string]Effect{}}
 	concerned := map[Member]bool{}
 	clients := d.changedClients()
-	for _, name := range sortedSet(slices.Concat(slices.Collect(maps.Keys(p.servers)), slices.Collect(maps.Keys(next.servers)), []string{AdminServer})) {
+	d.servers = sortedSet(slices.Concat(slices.Collect(maps.Keys(p.servers)), slices.Collect(maps.Keys(next.servers)), []string{AdminServer}))
+	for server, name := range d.servers {
 		changed := d.changedRoles(p.ServerOrAdmin(name), next.ServerOrAdmin(name), clients)
 		for i, side := range []*Policy{p, next} {
 			s := side.ServerOrAdmin(name)
@@ -62,7 +65,7 @@ func (p *Policy) Diff(next *Policy) *Diff {
 						concerned[m], d.Members = true, append(d.Members, m)
 					}
 				}
-				d.links = append(d.links, link{name, role, i == 1, changed[role]})
+				d.links = append(d.links, link{server, role, i == 1, changed[role]})
 			}
 		}
 	}
@@ -148,7 +151,7 @@ func (d *Diff) onServer(held []int, machine string) []*Effect {
 			had = append(had, l.role)
 		}
 	}
-	name := d.links[held[0]].server
+	name := d.servers[d.links[held[0]].server]
 	old, now := d.before.ServerOrAdmin(name), d.after.ServerOrAdmin(name)
 	var effects []*Effect
 	for _, client := range sortedSet(slices.Concat(d.before.clientsOfRoles(old, had), d.after.clientsOfRoles(now, has))) {

@@ -83,8 +83,8 @@ func (t Table[Record]) GetAll(tx *Tx, ids []string) ([]*Record, error) {
 		return nil, err
 	}
 	var records []*Record
-	for _, id := range ids {
-		switch record, err := t.Get(tx, id); {
+	for _, key := range keys {
+		switch record, err := t.Decode(tx.values[key]); {
 		case err == nil:
 			records = append(records, record)
 		case !errors.Is(err, ErrNotFound):

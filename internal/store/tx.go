@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 )
 
@@ -85,6 +86,10 @@ func (tx *Tx) Load(keys ...string) error {
 	if err != nil {
 		return fmt.Errorf("read from the store: %w", err)
 	}
+	if len(tx.values) == 0 && len(missing) > 8 { // a page of records
+		tx.values = make(map[string][]byte, len(missing))
+	}
+	tx.batch.Checks = slices.Grow(tx.batch.Checks, len(missing))
 	for i, key := range missing {
 		tx.values[key] = values[i]
 		tx.batch.Checks = append(tx.batch.Checks, Check{key, values[i][:min(versionEnd, len(values[i]))]})
