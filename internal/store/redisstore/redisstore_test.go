@@ -100,8 +100,11 @@ func TestCriticalCommitsWaitForAReplica(t *testing.T) {
 	if err := d.Commit(t.Context(), create("refresh", false)); err != nil {
 		t.Errorf("a routine commit with no replica: %v", err)
 	}
-	host, port, _ := net.SplitHostPort(primary.Addr)
-	replica := direct(t, need.Redis(t, "--replicaof", host, port).Addr)
+	replica := direct(t, need.Redis(t, need.ReplicaOf(primary.Addr)...).Addr)
+	// Valkey counts its first replica as soon as it has sent it the snapshot, which may not be loaded yet.
+	need.Eventually(t, "the replica has loaded the snapshot", func() bool {
+		return replica.InfoMap(t.Context()).Item("Replication", "master_link_status") == "up"
+	})
 	var key string
 	need.Eventually(t, "a commit is acknowledged", func() bool {
 		key = rand.Text()
